@@ -1,0 +1,42 @@
+# Every target sets up what it needs: uv in .tools, then Python (see .python-version) and the packages in .venv.
+UV := .tools/bin/uv
+BIN := .venv/bin
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: demo test quick lint bench notebooks
+
+demo: .venv/.gallery
+	$(BIN)/bayeslm validate models
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2
+
+quick: .venv/.dev
+	$(BIN)/pytest -n 2 -m "not slow"
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+notebooks: .venv/.dev
+	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet .venv
+
+.venv/.gallery: pyproject.toml | $(BIN)/python $(UV)
+	$(INSTALL) --editable . --group gallery
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python $(UV)
+	$(INSTALL) --editable ".[dask]" --group $*
+	touch $@

@@ -1,0 +1,36 @@
+"""Priors: small frozen values with PyMC's names. A new one is a `Prior` subclass and an entry in `PRIORS`."""
+
+from bayeslm.distributions.base import Prior, Univariate
+from bayeslm.distributions.correlation import LKJ
+from bayeslm.distributions.joint import DefaultNormal, GPrior, JointNormal, MvNormal, NormalInverseGamma
+from bayeslm.distributions.positive import (
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfFlat,
+    HalfNormal,
+    HalfStudentT,
+    InverseGamma,
+    Jeffreys,
+    LogNormal,
+    RootInverseGamma,
+    Truncated,
+)
+from bayeslm.distributions.real import Cauchy, Flat, Laplace, Normal, StudentT
+from bayeslm.distributions.simplex import Beta, Dirichlet
+
+PRIORS: dict[str, type[Prior]] = {
+    prior.__name__: prior
+    for prior in (
+        *(Normal, StudentT, Cauchy, Laplace, Flat),
+        *(HalfFlat, Jeffreys, HalfNormal, HalfCauchy, HalfStudentT, Exponential, Gamma, InverseGamma, LogNormal),
+        *(Beta, Dirichlet, MvNormal, NormalInverseGamma, GPrior, DefaultNormal, LKJ),
+    )
+}
+
+__all__ = [
+    "LKJ", "PRIORS", "Beta", "Cauchy", "DefaultNormal", "Dirichlet", "Exponential", "Flat", "GPrior", "Gamma",
+    "HalfCauchy", "HalfFlat", "HalfNormal", "HalfStudentT", "InverseGamma", "Jeffreys", "JointNormal", "Laplace",
+    "LogNormal", "MvNormal", "Normal", "NormalInverseGamma", "Prior", "RootInverseGamma", "StudentT", "Truncated",
+    "Univariate",
+]  # fmt: skip

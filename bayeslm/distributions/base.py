@@ -1,0 +1,126 @@
+"""What every prior has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+
+from bayeslm.domains import REAL, Domain
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior(ABC):  # noqa: B024
+    """A frozen value whose annotated attributes are its parameters: floats or read-only arrays."""
+
+    positive: ClassVar[tuple[str, ...]] = ()  # the parameters that must be above zero
+    proper: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        for name, given in self.parameters.items():
+            where = f"{type(self).__name__}'s {name}"
+            try:
+                value = np.array(given, dtype=float)
+            except (TypeError, ValueError):
+                raise ModelError(f"{where} must be a number or an array of numbers; got {given!r}.") from None
+            if not np.isfinite(value).all():
+                raise ModelError(f"{where} must be finite; got {given!r}. For no information use Flat().")
+            if name in self.positive and not (value > 0).all():
+                raise ModelError(f"{where} must be positive; got {value.min():g}.")
+            value.flags.writeable = False
+            object.__setattr__(self, name, value if value.ndim else float(value))
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            type(other) is type(self)
+            and self.parameters.keys() == other.parameters.keys()
+            and all(np.array_equal(value, other.parameters[name]) for name, value in self.parameters.items())
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={show(v)}' for k, v in self.parameters.items())})"
+
+
+class Univariate(Prior):
+    """A prior on one number, or on several independently. It has a NumPy half and a PyMC half."""
+
+    support: ClassVar[Domain] = REAL
+
+    @abstractmethod
+    def logpdf(self, x: Array) -> Array:
+        """The log density inside the support, with all constants."""
+
+    @abstractmethod
+    def score(self, x: Array) -> Array:
+        """The derivative of `logpdf`."""
+
+    def scipy(self, stats: Any) -> Any:
+        """The same distribution from `scipy.stats`, which serves draws and moments."""
+        raise ModelError(f"{self} is improper, so it has no draws or moments. Give a proper prior.")
+
+    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+        """PyMC's distribution class and its keywords. By default, the class of the same name."""
+        return getattr(pm, type(self).__name__), self.parameters
+
+    @property
+    def tail(self) -> float:
+        """The density falls as |x| ** -(tail + 1), so moments exist below this order."""
+        return np.inf
+
+    @property
+    def centre(self) -> Any:
+        """A typical value."""
+        return self.support.constrain(np.zeros(()))
+
+    @property
+    def width(self) -> Any:
+        """A typical distance from `centre`."""
+        return self.centre if self.proper else np.inf
+
+    def softened(self, amount: float) -> "Univariate":
+        """The prior with any kink rounded off, for Newton's method."""
+        return self
+
+    def frozen(self) -> Any:
+        from scipy import stats
+
+        return self.scipy(stats)
+
+    def log_density(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.where(self.support.contains(x), self.logpdf(x), -np.inf)
+
+    def split(self, size: int, key: str) -> list[Self]:
+        """One prior with scalar parameters for each of `size` numbers."""
+        vectors = {name: value for name, value in self.parameters.items() if np.ndim(value)}
+        for name, value in vectors.items():
+            if value.shape not in ((size,), (1,)):
+                raise ModelError(
+                    f"The prior for {key!r} covers {size} parameter(s), but its {name} has shape {value.shape}. "
+                    f"Give one number or {size}."
+                )
+        if not vectors:
+            return [self] * size
+        return [replace(self, **{name: value[i % len(value)] for name, value in vectors.items()}) for i in range(size)]
+
+
+def show(value: Any) -> str:
+    if np.ndim(value) == 0:
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if np.size(value) > 9:
+        return f"<{' x '.join(map(str, np.shape(value)))} values>"
+    return f"[{', '.join(map(show, value))}]"

@@ -1,0 +1,227 @@
+"""Priors on positive numbers."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayeslm.distributions.base import Univariate
+from bayeslm.distributions.real import Cauchy, Flat, Normal, StudentT
+from bayeslm.domains import POSITIVE
+from bayeslm.numerics import Array
+
+
+class HalfFlat(Flat):
+    """The improper density 1 on positive numbers."""
+
+    support = POSITIVE
+
+
+class Jeffreys(Univariate):
+    """The improper density 1 / x on positive numbers."""
+
+    support, proper, tail = POSITIVE, False, 0.0
+
+    def logpdf(self, x: Array) -> Array:
+        return -np.log(x)
+
+    def score(self, x: Array) -> Array:
+        return -1 / x
+
+    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+        return pm.CustomDist, {
+            "logp": lambda x: pm.logp(pm.HalfFlat.dist(), x) - pt.log(pt.abs(x)),
+            "dist": lambda size: pm.HalfFlat.dist(size=size),
+        }
+
+
+class _Cut(Univariate):
+    """The positive part of a distribution on the whole line."""
+
+    support = POSITIVE
+
+    @property
+    def whole(self) -> Univariate:
+        raise NotImplementedError
+
+    @property
+    def log_mass(self) -> float:
+        return np.log(0.5)
+
+    tail = property(lambda self: self.whole.tail)
+    centre = property(lambda self: np.maximum(self.whole.centre, self.whole.width))
+    width = property(lambda self: self.whole.width)
+
+    def logpdf(self, x: Array) -> Array:
+        return self.whole.logpdf(x) - self.log_mass
+
+    def score(self, x: Array) -> Array:
+        return self.whole.score(x)
+
+    def scipy(self, stats: Any) -> Any:
+        whole, mass = self.whole.frozen(), np.exp(self.log_mass)
+        moments = {1: whole.mean(), 2: whole.var()}
+
+        class Cut(stats.rv_continuous):
+            def _pdf(self, x: Array) -> Array:
+                return whole.pdf(x) / mass
+
+            def _cdf(self, x: Array) -> Array:
+                return 1 - whole.sf(x) / mass
+
+            def _ppf(self, q: Array) -> Array:
+                return whole.isf((1 - q) * mass)
+
+            def _munp(self, order: int) -> float:
+                if not np.isfinite(moments.get(order, np.nan)):
+                    return np.inf
+                unit = self._ppf(np.float64(0.5))
+                return unit**order * stats.uniform.expect(lambda q: (self._ppf(q) / unit) ** order)
+
+        return Cut(a=0)()
+
+
+class HalfNormal(_Cut):
+    """The absolute value of Normal(0, sigma)."""
+
+    sigma: Any = 1.0
+    positive = ("sigma",)
+    whole = property(lambda self: Normal(0.0, self.sigma))
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.halfnorm(scale=self.sigma)
+
+
+class HalfCauchy(_Cut):
+    """The absolute value of Cauchy(0, beta)."""
+
+    beta: Any = 1.0
+    positive = ("beta",)
+    whole = property(lambda self: Cauchy(0.0, self.beta))
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.halfcauchy(scale=self.beta)
+
+
+class HalfStudentT(_Cut):
+    """The absolute value of StudentT(nu, 0, sigma)."""
+
+    nu: Any
+    sigma: Any = 1.0
+    positive = ("nu", "sigma")
+    whole = property(lambda self: StudentT(self.nu, 0.0, self.sigma))
+
+
+class Truncated(_Cut):
+    """What a prior on the whole line means for a positive parameter: its positive part, renormalised."""
+
+    prior: Univariate
+    whole = property(lambda self: self.prior)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_log_mass", float(self.prior.frozen().logsf(0)))
+
+    log_mass = property(lambda self: self._log_mass)
+
+    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+        kind, keywords = self.prior.pymc(pm, pt)
+        return pm.Truncated, {"dist": kind.dist(**keywords), "lower": 0}
+
+    def __repr__(self) -> str:
+        return f"{self.prior}, truncated to positive values"
+
+
+class Gamma(Univariate):
+    """Gamma with shape `alpha` and rate `beta`."""
+
+    alpha: Any
+    beta: Any
+    support, positive = POSITIVE, ("alpha", "beta")
+    centre = property(lambda self: self.alpha / self.beta)
+    width = property(lambda self: np.sqrt(self.alpha) / self.beta)
+
+    def logpdf(self, x: Array) -> Array:
+        return self.alpha * np.log(self.beta) - gammaln(self.alpha) + (self.alpha - 1) * np.log(x) - self.beta * x
+
+    def score(self, x: Array) -> Array:
+        return (self.alpha - 1) / x - self.beta
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.gamma(self.alpha, scale=1 / self.beta)
+
+
+class Exponential(Univariate):
+    """Exponential with rate `lam`."""
+
+    lam: Any = 1.0
+    support, positive = POSITIVE, ("lam",)
+    centre = property(lambda self: 1 / self.lam)
+
+    def logpdf(self, x: Array) -> Array:
+        return np.log(self.lam) - self.lam * x
+
+    def score(self, x: Array) -> Array:
+        return np.zeros_like(x) - self.lam
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.expon(scale=1 / self.lam)
+
+
+class InverseGamma(Univariate):
+    """1 / x is Gamma(alpha, beta). On `sigma` it applies to sigma itself, not to its square."""
+
+    alpha: Any
+    beta: Any
+    support, positive = POSITIVE, ("alpha", "beta")
+    centre = property(lambda self: self.beta / self.alpha)
+    tail = property(lambda self: float(np.min(self.alpha)))
+
+    def logpdf(self, x: Array) -> Array:
+        return self.alpha * np.log(self.beta) - gammaln(self.alpha) - (self.alpha + 1) * np.log(x) - self.beta / x
+
+    def score(self, x: Array) -> Array:
+        return (self.beta / x - self.alpha - 1) / x
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.invgamma(self.alpha, scale=self.beta)
+
+
+class RootInverseGamma(Univariate):
+    """x² is InverseGamma(alpha, beta): sigma's share of `NormalInverseGamma`."""
+
+    alpha: Any
+    beta: Any
+    support = POSITIVE
+    centre = property(lambda self: np.sqrt(self.beta / self.alpha))
+    tail = property(lambda self: 2 * self.alpha)
+
+    def logpdf(self, x: Array) -> Array:
+        return InverseGamma(self.alpha, self.beta).logpdf(x * x) + np.log(2 * x)
+
+    def score(self, x: Array) -> Array:
+        return (2 * self.beta / x**2 - 2 * self.alpha - 1) / x
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.gengamma(self.alpha, -2, scale=np.sqrt(self.beta))
+
+    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+        return pm.CustomDist, {"dist": lambda size: pt.sqrt(pm.InverseGamma.dist(self.alpha, self.beta, size=size))}
+
+
+class LogNormal(Univariate):
+    """log x is Normal(mu, sigma)."""
+
+    mu: Any = 0.0
+    sigma: Any = 1.0
+    support, positive = POSITIVE, ("sigma",)
+    centre = property(lambda self: np.exp(self.mu))
+    width = property(lambda self: np.exp(self.mu) * self.sigma)
+
+    def logpdf(self, x: Array) -> Array:
+        return Normal(self.mu, self.sigma).logpdf(np.log(x)) - np.log(x)
+
+    def score(self, x: Array) -> Array:
+        return ((self.mu - np.log(x)) / self.sigma**2 - 1) / x
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.lognorm(self.sigma, scale=np.exp(self.mu))

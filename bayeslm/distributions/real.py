@@ -1,0 +1,122 @@
+"""Priors on the whole line."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from bayeslm.distributions.base import Univariate
+from bayeslm.numerics import LOG_2PI, Array
+
+
+def student_logpdf(z: Array, nu: Any) -> Array:
+    return -betaln(nu / 2, 0.5) - 0.5 * np.log(nu) - (nu + 1) / 2 * np.log1p(z * z / nu)
+
+
+class Flat(Univariate):
+    """The improper density 1 on the whole line."""
+
+    proper = False
+    tail = -1.0
+
+    def logpdf(self, x: Array) -> Array:
+        return np.zeros_like(x)
+
+    def score(self, x: Array) -> Array:
+        return np.zeros_like(x)
+
+
+class Normal(Univariate):
+    """Normal with mean `mu` and standard deviation `sigma`: numbers, or one for each coefficient covered.
+
+    >>> Normal(0, [1, 2.5])
+    Normal(mu=0, sigma=[1, 2.5])
+    """
+
+    mu: Any = 0.0
+    sigma: Any = 1.0
+    positive = ("sigma",)
+    centre = property(lambda self: self.mu)
+    width = property(lambda self: self.sigma)
+
+    def logpdf(self, x: Array) -> Array:
+        return -0.5 * (((x - self.mu) / self.sigma) ** 2 + LOG_2PI) - np.log(self.sigma)
+
+    def score(self, x: Array) -> Array:
+        return (self.mu - x) / self.sigma**2
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.norm(self.mu, self.sigma)
+
+
+class StudentT(Univariate):
+    """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
+
+    nu: Any
+    mu: Any = 0.0
+    sigma: Any = 1.0
+    positive = ("nu", "sigma")
+    centre = property(lambda self: self.mu)
+    width = property(lambda self: self.sigma)
+    tail = property(lambda self: float(np.min(self.nu)))
+
+    def logpdf(self, x: Array) -> Array:
+        return student_logpdf((x - self.mu) / self.sigma, self.nu) - np.log(self.sigma)
+
+    def score(self, x: Array) -> Array:
+        return (self.nu + 1) * (self.mu - x) / (self.nu * self.sigma**2 + (x - self.mu) ** 2)
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.t(self.nu, self.mu, self.sigma)
+
+
+class Cauchy(Univariate):
+    """Cauchy with location `alpha` and scale `beta`."""
+
+    alpha: Any = 0.0
+    beta: Any = 1.0
+    positive = ("beta",)
+    centre = property(lambda self: self.alpha)
+    width = property(lambda self: self.beta)
+    tail = 1.0
+
+    def logpdf(self, x: Array) -> Array:
+        return -np.log(np.pi * self.beta) - np.log1p(((x - self.alpha) / self.beta) ** 2)
+
+    def score(self, x: Array) -> Array:
+        return 2 * (self.alpha - x) / (self.beta**2 + (x - self.alpha) ** 2)
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.cauchy(self.alpha, self.beta)
+
+
+class Laplace(Univariate):
+    """Laplace with location `mu` and scale `b`: density exp(−|x − mu| / b) / 2b."""
+
+    mu: Any = 0.0
+    b: Any = 1.0
+    positive = ("b",)
+    centre = property(lambda self: self.mu)
+    width = property(lambda self: self.b)
+
+    def logpdf(self, x: Array) -> Array:
+        return -np.abs(x - self.mu) / self.b - np.log(2 * self.b)
+
+    def score(self, x: Array) -> Array:
+        return np.sign(self.mu - x) / self.b
+
+    def scipy(self, stats: Any) -> Any:
+        return stats.laplace(self.mu, self.b)
+
+    def softened(self, amount: float) -> Univariate:
+        return _RoundedLaplace(self.mu, self.b, amount)
+
+
+class _RoundedLaplace(Laplace):
+    rounding: Any = 1.0
+
+    def logpdf(self, x: Array) -> Array:
+        return -np.hypot((x - self.mu) / self.b, self.rounding) - np.log(2 * self.b)
+
+    def score(self, x: Array) -> Array:
+        return (self.mu - x) / (self.b * np.hypot(x - self.mu, self.rounding * self.b))

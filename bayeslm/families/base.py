@@ -1,0 +1,118 @@
+"""What a family is."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslm.distributions import LogNormal, Univariate
+from bayeslm.domains import REAL, Domain
+from bayeslm.numerics import Array, sorted_quantiles
+
+
+class Scales(NamedTuple):
+    """The response's mean and standard deviation, from which default priors take their units."""
+
+    mean: float
+    sd: float
+
+
+class Family(ABC):
+    """The distribution of a response, given its mean. Subclass it and pass an instance as `family=`.
+
+    Methods get `s`, the mean on the stable scale of `domain` (the mean, its log or its log-odds), and each of
+    `extras`, which are positive, by keyword. All arguments broadcast. The log density is `kernel + constant`;
+    whatever does not depend on `s` may go in either. docs/architecture.md describes the optional parts.
+
+    >>> import numpy as np, bayeslm as blm
+    >>> class Geometric(blm.Family):
+    ...     name, domain, links, discrete = "geometric", blm.POSITIVE, ("log",), True
+    ...     def kernel(self, y, s): return y * s - (y + 1) * np.logaddexp(0, s)
+    ...     def variance(self, mean): return mean * (1 + mean)
+    ...     def random(self, rng, mean): return rng.geometric(1 / (1 + mean)) - 1
+    ...     def pymc(self, pm, pt, s): return pm.NegativeBinomial, {"mu": pt.exp(s), "alpha": 1}
+    >>> round(float(blm.glm("y ~ 1", {"y": [0, 1, 5]}, family=Geometric()).mle().coef["Intercept"]), 4)
+    0.6931
+    """
+
+    name: str
+    links: tuple[str, ...]  # the default first
+    domain: Domain = REAL
+    extras: tuple[str, ...] = ()
+    discrete = False
+    options: tuple[str, ...] = ()  # which of "trials", "sigma" and "censored" make sense
+    weighting: tuple[str, float] | None = None  # var_weights w multiply this extra parameter by w ** power
+    dispersion_form = False  # whether the variance is a dispersion times a function of the mean, as in R's glm
+
+    @abstractmethod
+    def kernel(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array: ...
+
+    @abstractmethod
+    def variance(self, mean: Array, *args: Any, **extras: Any) -> Array: ...
+
+    @abstractmethod
+    def random(self, rng: np.random.Generator, mean: Array, *args: Any, **extras: Any) -> Array: ...
+
+    @abstractmethod
+    def pymc(self, pm: Any, pt: Any, s: Any, *args: Any, **extras: Any) -> tuple[Any, dict[str, Any]]:
+        """PyMC's distribution class and its keywords."""
+
+    def constant(self, y: Array, *args: Any, **extras: Any) -> Array:
+        return np.zeros_like(y)
+
+    def score(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
+        """d kernel / d s."""
+        step = 1e-5 * extras.get("sigma", 1.0)
+        return (self.kernel(y, s + step, **extras) - self.kernel(y, s - step, **extras)) / (2 * step)
+
+    def log_survival(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
+        """log P(response > y), for families that offer `censored`."""
+        raise NotImplementedError
+
+    def survival_score(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
+        step = 1e-5 * extras.get("sigma", 1.0)
+        return (self.log_survival(y, s + step, **extras) - self.log_survival(y, s - step, **extras)) / (2 * step)
+
+    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, *args: Any, **keywords: Any) -> Any:
+        """The same from the keywords that `pymc` gave."""
+        raise NotImplementedError
+
+    def allows(self, y: Array) -> Array:
+        """Which responses are possible."""
+        return (y >= 0) & (y == np.round(y)) if self.discrete else self.domain.contains(y)
+
+    @property
+    def expects(self) -> str:
+        """The possible responses, in words."""
+        if self.discrete:
+            return "counts (0, 1, 2, ...)"
+        return {"real": "numbers", "positive": "positive numbers", "unit": "numbers strictly between 0 and 1"}[
+            self.domain.name
+        ]
+
+    def interior(self, y: Array, trials: Any) -> Array:
+        """A mean near y and inside the domain, from which to take scales and starting values."""
+        return y + 0.5 * (y == 0) if self.discrete else y
+
+    def default_priors(self, scales: Scales) -> dict[str, Univariate]:
+        return {name: LogNormal(1.0, 3.0) for name in self.extras}
+
+    def predictive_quantiles(self, levels: Array, seed: int, means: Array, **extras: Any) -> Array:
+        """Quantiles (k, rows) of a new response, given means (rows, draws) and extras that broadcast to them.
+
+        Every row uses the same random numbers, so its result does not depend on the other rows.
+        """
+        rng = np.random.default_rng(seed)
+        state = rng.bit_generator.state
+        extras = {name: np.broadcast_to(value, means.shape) for name, value in extras.items()}
+        draws = np.empty(means.shape)
+        for row, mean in enumerate(means):
+            rng.bit_generator.state = state
+            draws[row] = self.random(rng, mean, **{name: value[row] for name, value in extras.items()})
+        draws.sort()
+        if self.discrete:
+            return draws[:, np.ceil(levels * draws.shape[1]).astype(int) - 1].T
+        return sorted_quantiles(draws, levels)
+
+    def __repr__(self) -> str:
+        return f"<family {self.name}>"

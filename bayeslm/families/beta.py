@@ -1,0 +1,51 @@
+"""Proportions with precision kappa: variance mean (1 − mean) / (1 + kappa)."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln, logit
+
+from bayeslm.distributions import LogNormal, Univariate
+from bayeslm.domains import UNIT
+from bayeslm.families.base import Family, Scales
+from bayeslm.numerics import Array
+
+
+def _shapes(s: Array, kappa: Array) -> tuple[Array, Array]:
+    odds = np.exp(s)
+    second = kappa / (1 + odds)
+    return second * odds, second
+
+
+class Beta(Family):
+    name, domain, links = "beta", UNIT, ("logit", "probit", "cloglog", "cauchit")
+    extras = ("kappa",)
+
+    def kernel(self, y: Array, s: Array, kappa: Array) -> Array:
+        first, second = _shapes(s, kappa)
+        kernel = (first - 1) * np.log(y) + (second - 1) * np.log1p(-y) - gammaln(first) - gammaln(second)
+        if (far := np.abs(s) > 600).any():  # one shape underflows there, and 1 / Γ(shape) is the shape itself
+            near = np.where(s > 0, y, 1 - y)
+            limit = (kappa - 1) * np.log(near) - np.log1p(-near) - gammaln(kappa) + np.log(kappa) - np.abs(s)
+            kernel = np.where(far, limit, kernel)
+        return kernel
+
+    def constant(self, y: Array, kappa: Array) -> Array:
+        return gammaln(kappa)
+
+    def score(self, y: Array, s: Array, kappa: Array) -> Array:
+        first, second = _shapes(np.clip(s, -600, 600), kappa)
+        return first * second / kappa * (logit(y) - digamma(first) + digamma(second))
+
+    def variance(self, mean: Array, kappa: Array) -> Array:
+        return mean * (1 - mean) / (1 + kappa)
+
+    def random(self, rng: np.random.Generator, mean: Array, kappa: Array) -> Array:
+        tiny = np.finfo(float).tiny  # a mean that has rounded to 0 or 1
+        return rng.beta(np.maximum(mean * kappa, tiny), np.maximum((1 - mean) * kappa, tiny))
+
+    def default_priors(self, scales: Scales) -> dict[str, Univariate]:
+        return {"kappa": LogNormal(2.5, 2.5)}
+
+    def pymc(self, pm: Any, pt: Any, s: Any, kappa: Any) -> tuple[Any, dict[str, Any]]:
+        return pm.Beta, {"alpha": kappa * pt.sigmoid(s), "beta": kappa * pt.sigmoid(-s)}

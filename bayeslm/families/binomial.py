@@ -1,0 +1,67 @@
+"""Successes out of a number of trials, and out of one. The mean here is the probability."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from bayeslm.domains import UNIT
+from bayeslm.families.base import Family
+from bayeslm.numerics import Array, expit, log1p, softplus
+
+
+class Binomial(Family):
+    name, domain, discrete = "binomial", UNIT, True
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    options: tuple[str, ...] = ("trials",)
+    dispersion_form = True
+
+    def kernel(self, y: Array, s: Array, trials: Any = 1.0) -> Array:
+        # Written so that nothing cancels: y s − trials softplus(s) does when s is large.
+        return np.minimum(y * s, (y - trials) * s) - trials * log1p(np.exp(-np.abs(s)))
+
+    def constant(self, y: Array, trials: Any = 1.0) -> Array:
+        return -np.log1p(trials) - betaln(y + 1, trials - y + 1)
+
+    def score(self, y: Array, s: Array, trials: Any = 1.0) -> Array:
+        side = np.copysign(expit(-np.abs(s)), s)  # the smaller of the two probabilities, which keeps its digits
+        return (y - trials * ~np.signbit(s)) + trials * side
+
+    def variance(self, mean: Array, trials: Any = 1.0) -> Array:
+        return trials * mean * (1 - mean)
+
+    def random(self, rng: np.random.Generator, mean: Array, trials: Any = 1.0) -> Array:
+        return rng.binomial(np.asarray(trials).astype(np.int64), mean)
+
+    def interior(self, y: Array, trials: Any) -> Array:
+        return (y + 0.5) / (trials + 1)
+
+    def pymc(self, pm: Any, pt: Any, s: Any, trials: Any = 1) -> tuple[Any, dict[str, Any]]:
+        return pm.Binomial, {"n": trials, "logit_p": s}
+
+
+class Bernoulli(Binomial):
+    name, options = "bernoulli", ()
+    expects = "0 or 1 (for successes out of several trials, use family='binomial' with trials=)"
+
+    def kernel(self, y: Array, s: Array, trials: Any = 1.0) -> Array:
+        return -softplus((1 - 2 * y) * s)
+
+    def constant(self, y: Array, trials: Any = 1.0) -> Array:
+        return np.zeros_like(y)
+
+    def score(self, y: Array, s: Array, trials: Any = 1.0) -> Array:
+        sign = 2 * y - 1
+        return sign / (1 + np.exp(sign * s))
+
+    def allows(self, y: Array) -> Array:
+        return (y == 0) | (y == 1)
+
+    def random(self, rng: np.random.Generator, mean: Array, trials: Any = 1.0) -> Array:
+        return rng.random(mean.shape) < mean
+
+    def predictive_quantiles(self, levels: Array, seed: int, means: Array, **extras: Any) -> Array:
+        return (levels[:, None] > 1 - means.mean(axis=1)).astype(float)
+
+    def pymc(self, pm: Any, pt: Any, s: Any, trials: Any = 1) -> tuple[Any, dict[str, Any]]:
+        return pm.Bernoulli, {"logit_p": s}

@@ -1,0 +1,73 @@
+"""Waiting times with shape alpha, and with shape 1. The link acts on the mean, scale · Γ(1 + 1/alpha)."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayeslm.distributions import LogNormal, Univariate
+from bayeslm.domains import POSITIVE
+from bayeslm.families.base import Family, Scales
+from bayeslm.numerics import Array
+
+
+def _log_hazard(y: Array, s: Array, alpha: Any) -> Array:
+    """The log of the cumulative hazard (y / scale) ** alpha."""
+    return alpha * (np.log(y) - s + gammaln(1 + 1 / alpha))
+
+
+class Weibull(Family):
+    name, domain, links = "weibull", POSITIVE, ("log", "inverse", "identity")
+    extras: tuple[str, ...] = ("alpha",)
+    options = ("censored",)
+
+    def kernel(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+        log_hazard = _log_hazard(y, s, alpha)
+        return log_hazard - np.exp(log_hazard) - np.log(y)
+
+    def constant(self, y: Array, alpha: Any = 1.0) -> Array:
+        return np.log(alpha)
+
+    def score(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+        return self.survival_score(y, s, alpha) - alpha
+
+    def log_survival(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+        return -np.exp(_log_hazard(y, s, alpha))
+
+    def survival_score(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+        return alpha * np.exp(_log_hazard(y, s, alpha))
+
+    def variance(self, mean: Array, alpha: Any = 1.0) -> Array:
+        return mean**2 * np.expm1(gammaln(1 + 2 / alpha) - 2 * gammaln(1 + 1 / alpha))
+
+    def random(self, rng: np.random.Generator, mean: Array, alpha: Any = 1.0) -> Array:
+        return mean * np.exp(np.log(rng.standard_exponential(mean.shape)) / alpha - gammaln(1 + 1 / alpha))
+
+    def default_priors(self, scales: Scales) -> dict[str, Univariate]:
+        return {"alpha": LogNormal(0.5, 1.5)}
+
+    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any = 1.0) -> tuple[Any, dict[str, Any]]:
+        return pm.Weibull, {"alpha": alpha, "beta": pt.exp(s - pt.gammaln(1 + 1 / alpha))}
+
+    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, **keywords: Any) -> Any:
+        return -((y / keywords["beta"]) ** keywords["alpha"])  # pm.Censored is not finite in the far tail
+
+
+class Exponential(Weibull):
+    name, extras, dispersion_form = "exponential", (), True
+    expects = "numbers of at least 0"
+
+    def kernel(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+        return -s - y * np.exp(-s)
+
+    def allows(self, y: Array) -> Array:
+        return y >= 0
+
+    def default_priors(self, scales: Scales) -> dict[str, Univariate]:
+        return {}
+
+    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any = 1.0) -> tuple[Any, dict[str, Any]]:
+        return pm.Exponential, {"lam": pt.exp(-s)}
+
+    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, **keywords: Any) -> Any:
+        return -y * keywords["lam"]

@@ -1,0 +1,207 @@
+"""The Gaussian core: rows reduced to a triangle that can be merged, with the digits of a Householder QR."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from bayeslm import parallel
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+
+RANK_TOLERANCE = 1e-12  # on columns of unit length; NIST's Filip, which has full rank, reaches 2e-10
+GRAM_RCOND = 1e-3  # forming AᵀA squares the condition number, so it is trusted only this far
+
+
+def absorb(triangle: Array, rows: Array) -> Array:
+    """The upper triangle T with TᵀT = triangleᵀ triangle + rowsᵀ rows, in O(rows x columns²)."""
+    if not rows.size:
+        return triangle
+    return lapack.dtpqrt(0, min(len(triangle), 4 if len(triangle) < 100 else 32), triangle, rows)[0]
+
+
+def triangulate(rows: Array) -> Array:
+    """The square upper triangle T with TᵀT = rowsᵀ rows."""
+    return absorb(np.zeros((rows.shape[1],) * 2), rows)
+
+
+def solve_upper(triangle: Array, right: Array) -> Array:
+    return lapack.dtrtrs(triangle, right)[0] if triangle.size else right
+
+
+def invert_upper(triangle: Array) -> Array:
+    return lapack.dtrtri(triangle)[0] if triangle.size else triangle
+
+
+def log_det(triangle: Array) -> float:
+    return float(np.log(np.abs(triangle.diagonal())).sum())
+
+
+def column_lengths(matrix: Array) -> Array:
+    """Euclidean lengths, with 1 for a column of zeros, so that one can divide by them."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+    return np.where(lengths > 0, lengths, 1.0)
+
+
+def null_space(triangle: Array) -> Array:
+    """Orthonormal columns that span what a square triangle, scaled to unit columns, sends to zero."""
+    scaled = triangle / column_lengths(triangle)
+    if not triangle.size or lapack.dtrcon(scaled)[0] > 1e3 * RANK_TOLERANCE:
+        return np.empty((len(triangle), 0))
+    _, values, directions = np.linalg.svd(scaled)
+    return directions[values < RANK_TOLERANCE].T
+
+
+def dependent_columns(triangle: Array) -> Array:
+    """Positions of the columns that take part in a linear dependence."""
+    return np.flatnonzero(np.linalg.norm(null_space(triangle), axis=1) > 1e-7)
+
+
+def least_squares(triangle: Array) -> tuple[Array, float]:
+    """Coefficients and residual length of the last column on the others; the shortest, if there are several."""
+    left, right = triangle[:-1, :-1], triangle[:-1, -1]
+    if not null_space(left).size:
+        return solve_upper(left, right), abs(float(triangle[-1, -1]))
+    lengths = column_lengths(left)
+    solution = np.linalg.lstsq(left / lengths, right, rcond=RANK_TOLERANCE)[0] / lengths
+    return solution, float(np.hypot(triangle[-1, -1], np.linalg.norm(right - left @ solution)))
+
+
+def covariance_matrix(value: Any, name: str, *, definite: bool) -> Array:
+    """The argument as a symmetric positive (semi-)definite matrix, judged on the scale of correlations."""
+    try:
+        matrix = np.atleast_2d(np.array(value, dtype=float))
+    except (TypeError, ValueError):
+        raise ModelError(f"{name} must be a square matrix of numbers; got {value!r}.") from None
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size or not np.isfinite(matrix).all():
+        raise ModelError(f"{name} must be a finite square matrix; got shape {np.shape(value)}. For variances use np.diag.")
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1
+    unit = matrix / np.outer(scale, scale)
+    if (asymmetry := np.abs(unit - unit.T)).max() > 1e-8:
+        i, j = np.unravel_index(asymmetry.argmax(), unit.shape)
+        raise ModelError(f"{name} is not symmetric: [{i}, {j}] is {matrix[i, j]:g} but [{j}, {i}] is {matrix[j, i]:g}.")
+    if lapack.dpotrf(unit - 1e-14 * np.eye(len(unit)))[1]:
+        if (lowest := np.linalg.eigvalsh(unit)[0]) < -1e-9:
+            raise ModelError(
+                f"{name} is not positive semi-definite: some combination would have the variance {lowest:.3g} "
+                "(in units of correlation). Check its entries."
+            )
+        if definite:
+            raise ModelError(f"{name} is singular, so it has no density. Drop the entries that the others determine.")
+    return (matrix + matrix.T) / 2
+
+
+def whitener(covariance: Array) -> Array:
+    """The lower triangle W with W covariance Wᵀ = I."""
+    return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(covariance)), lower=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """All that a Gaussian likelihood needs to know of the rows [X, y]. Adding two summaries joins their rows.
+
+    `triangle` is the R factor of the weighted rows [1, X − shift, y − shift]. The shift lies amid the data, so
+    an origin far away (years, y = 1e9 + noise) costs no digits.
+    """
+
+    shift: Array  # (p + 1,)
+    triangle: Array  # (p + 2, p + 2)
+    count: float  # rows, repeats included
+    log_precision: float = 0.0  # Σ log precision: the likelihood's normalising term
+
+    @classmethod
+    def of(cls, X: Array, y: Array, precision: Array | None = None, repeats: Array | None = None) -> Self:
+        n, p = X.shape
+        count = float(n if repeats is None else repeats.sum())
+        weights, log_precision = repeats, 0.0
+        if precision is not None:
+            weights = precision if repeats is None else precision * repeats
+            log_precision = float(np.log(precision).sum() if repeats is None else np.log(precision) @ repeats)
+        shift = _middle(X, y, weights)
+
+        def shifted(span: slice) -> Array:
+            block = np.empty((span.stop - span.start, p + 2), order="F" if X.flags.f_contiguous else "C")
+            block[:, 0] = 1
+            np.subtract(X[span], shift[:p], out=block[:, 1:-1])
+            np.subtract(y[span], shift[p], out=block[:, -1])
+            if weights is not None:
+                block *= np.sqrt(weights[span])[:, None]
+            return block
+
+        if n * p * p < 1e5 or n <= p:
+            return cls(shift, triangulate(shifted(slice(0, n))), count, log_precision)
+        size = max(parallel.BLOCK_CELLS // (p + 2), 2 * p)
+        shares = parallel.spans(n, max(4 * size, n // 16 + 1))
+
+        def blocks(share: slice) -> Any:
+            return (shifted(slice(at, min(at + size, share.stop))) for at in range(share.start, share.stop, size))
+
+        def householder(share: slice) -> Array:
+            triangle = np.zeros((p + 2, p + 2))
+            for block in blocks(share):
+                triangle = absorb(triangle, block)
+            return triangle
+
+        gram = sum(parallel.each(lambda share: sum(block.T @ block for block in blocks(share)), shares))
+        triangle = _cholesky_if_accurate(np.asarray(gram))
+        if triangle is None:
+            triangle = triangulate(np.vstack(parallel.each(householder, shares)))
+        return cls(shift, triangle, count, log_precision)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not self.count or not other.count:
+            return self if self.count else other
+        rows = other.triangle[other.triangle.any(axis=1)]
+        rows[0, 1:] += rows[0, 0] * (other.shift - self.shift)
+        return Summary(
+            self.shift, absorb(self.triangle, rows), self.count + other.count, self.log_precision + other.log_precision
+        )
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.triangle[0, 0] ** 2)
+
+    @property
+    def means(self) -> Array:
+        return self.shift + self.triangle[0, 1:] / self.triangle[0, 0]
+
+    @property
+    def centred(self) -> Array:
+        """The R factor of [X, y] less their means."""
+        return self.triangle[1:, 1:]
+
+    @property
+    def sds(self) -> Array:
+        return np.linalg.norm(self.centred, axis=0) / np.sqrt(self.total_weight)
+
+    def factor(self, origin: Array | None = None) -> Array:
+        """The R factor (p + 1, p + 1) of the weighted rows [X, y − X origin]."""
+        triangle, shift = self.triangle, self.shift
+        if origin is not None and origin.any():
+            triangle, shift = triangle.copy(), shift.copy()
+            triangle[:, -1] -= triangle[:, 1:-1] @ origin
+            shift[-1] -= shift[:-1] @ origin
+        return absorb(triangle[1:, 1:], (triangle[0, 0] * shift + triangle[0, 1:])[None])
+
+
+def _middle(X: Array, y: Array, weights: Array | None) -> Array:
+    """A point amid the rows, equal to a constant column's value to the last bit."""
+    if len(y) < 2:
+        return np.append(X[0], y) if len(y) else np.zeros(X.shape[1] + 1)
+    some = slice(None, None, len(y) // 64 + 1)
+    sample = np.column_stack([X[some], y[some]])
+    return sample[0] + np.average(sample - sample[0], axis=0, weights=None if weights is None else weights[some])
+
+
+def _cholesky_if_accurate(gram: Array) -> Array | None:
+    lengths = np.sqrt(gram.diagonal())
+    live = np.ix_(*[np.flatnonzero(lengths)] * 2)  # the shift leaves a constant column all zeros
+    lengths = lengths[lengths > 0]
+    factor, failed = lapack.dpotrf(gram[live] / np.outer(lengths, lengths))
+    if failed or not lapack.dtrcon(factor)[0] > GRAM_RCOND:
+        return None
+    triangle = np.zeros_like(gram)
+    triangle[live] = factor * lengths
+    return triangle
