@@ -75,7 +75,9 @@ def covariance_matrix(value: Any, name: str, *, definite: bool) -> Array:
     except (TypeError, ValueError):
         raise ModelError(f"{name} must be a square matrix of numbers; got {value!r}.") from None
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size or not np.isfinite(matrix).all():
-        raise ModelError(f"{name} must be a finite square matrix; got shape {np.shape(value)}. For variances use np.diag.")
+        raise ModelError(
+            f"{name} must be a finite square matrix; got shape {np.shape(value)}. For variances use np.diag."
+        )
     scale = np.sqrt(np.abs(matrix.diagonal()))
     scale[scale == 0] = 1
     unit = matrix / np.outer(scale, scale)

@@ -47,8 +47,11 @@ def _controller() -> ThreadpoolController:
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas(wanted: bool = True) -> Iterator[None]:
     """Keep BLAS on one thread: its own threads fight ours, and their number changes the rounding."""
+    if not wanted:
+        yield
+        return
     with _lock:
         if not _blas["users"]:
             _blas["limit"] = _controller().limit(limits=1)

@@ -37,7 +37,9 @@ class MvNormal(JointNormal):
     cov: Any
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cov", linalg.covariance_matrix(self.cov, f"{type(self).__name__}'s cov", definite=True))
+        object.__setattr__(
+            self, "cov", linalg.covariance_matrix(self.cov, f"{type(self).__name__}'s cov", definite=True)
+        )
         super().__post_init__()
         if np.shape(self.mu) not in ((), (len(self.cov),)):
             raise ModelError(f"mu has shape {np.shape(self.mu)} but cov has shape {self.cov.shape}. Make them match.")

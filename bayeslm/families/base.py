@@ -42,6 +42,7 @@ class Family(ABC):
     discrete = False
     options: tuple[str, ...] = ()  # which of "trials", "sigma" and "censored" make sense
     weighting: tuple[str, float] | None = None  # var_weights w multiply this extra parameter by w ** power
+    unimodal = True  # if not, the sampler looks for further modes of the likelihood
     dispersion_form = False  # whether the variance is a dispersion times a function of the mean, as in R's glm
 
     @abstractmethod

@@ -13,7 +13,7 @@ from bayeslm.numerics import Array, log1p
 class StudentT(Family):
     name, links = "student_t", ("identity",)
     extras, options = ("sigma", "nu"), ("sigma",)
-    weighting = ("sigma", -0.5)
+    weighting, unimodal = ("sigma", -0.5), False
 
     def kernel(self, y: Array, s: Array, sigma: Array, nu: Array) -> Array:
         return -(nu + 1) / 2 * log1p((y - s) ** 2 * (1 / (nu * sigma**2)))

@@ -1,0 +1,58 @@
+"""Full conditionals of the Gaussian linear model, and the Gibbs sampler that is made of them."""
+
+import numpy as np
+
+from bayeslm.analytic.conjugate import Gaussian
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+from bayeslm.spec import Rows, Spec
+
+
+class Conditionals:
+    def __init__(self, spec: Spec) -> None:
+        if not Gaussian.applies(spec):
+            raise ModelError("Full conditionals need a Gaussian linear model with Normal or flat coefficient priors.")
+        self.spec, self.part = spec, spec.priors.normal
+        self.summary = spec.data.statistic(Rows.gaussian_summary)
+        self.factor = self.summary.factor(self.part.origin)
+
+    def normal(self, j: int, beta: Array, sigma: Array) -> tuple[Array, Array]:
+        """Mean and sd (m,) of coefficient j given the rest of beta (m, p): the location formula on residuals."""
+        deviation = beta - self.part.origin
+        deviation[:, j] = 0
+        column, prior_column = self.factor[:, j], self.part.root[:, j]
+        data_weight = 1 / sigma**2
+        prior_weight = data_weight if self.part.scaled else 1.0
+        precision = data_weight * (column @ column) + prior_weight * (prior_column @ prior_column)
+        pull = data_weight * (self._residuals(deviation) @ column) - prior_weight * (
+            deviation @ (prior_column @ self.part.root)
+        )
+        return self.part.origin[j] + pull / precision, precision**-0.5
+
+    def _residuals(self, deviation: Array) -> Array:
+        return self.factor[:, -1] - deviation @ self.factor[:, :-1].T
+
+    def gibbs(self, start: Array, draws: int, warmup: int, rng: np.random.Generator) -> Array:
+        """(chain, draw, size), updating one coordinate at a time from `start` (chain, size)."""
+        size, chains = len(self.spec.coefficients), len(start)
+        beta, sigma = start[:, :size].copy(), start[:, -1] if self.spec.observation.extras else np.ones(chains)
+        kept = np.empty((chains, warmup + draws, start.shape[1]))
+        for step in range(warmup + draws):
+            for j in range(size):
+                mean, sd = self.normal(j, beta, sigma)
+                beta[:, j] = mean + sd * rng.standard_normal(chains)
+            if self.spec.observation.extras:
+                sigma = kept[:, step, -1] = self._next_sigma(beta, sigma, rng)
+            kept[:, step, :size] = beta
+        return kept[:, warmup:]
+
+    def _next_sigma(self, beta: Array, sigma: Array, rng: np.random.Generator) -> Array:
+        """Propose from the conditional under Jeffreys' prior, and correct for the actual prior by Metropolis."""
+        deviation = beta - self.part.origin
+        squares, count = (self._residuals(deviation) ** 2).sum(axis=1), self.summary.count
+        if self.part.scaled:
+            squares, count = squares + ((deviation @ self.part.root.T) ** 2).sum(axis=1), count + len(self.part.root)
+        proposal = np.sqrt(squares / rng.chisquare(count, len(sigma)))
+        prior = self.spec.priors.others["sigma"]
+        gain = prior.log_density(proposal) + np.log(proposal) - prior.log_density(sigma) - np.log(sigma)
+        return np.where(-rng.standard_exponential(len(sigma)) < gain, proposal, sigma)

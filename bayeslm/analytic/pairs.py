@@ -1,0 +1,302 @@
+"""Conjugate pairs for a probability, a rate, and the probabilities of labels."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln, gammaln, xlogy
+
+from bayeslm import limits
+from bayeslm.answer import Exact, Marginals
+from bayeslm.distributions import Beta, Dirichlet, Exponential, Flat, Gamma, Jeffreys
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+from bayeslm.spec import Rows, Spec
+
+
+def _stats() -> Any:
+    from scipy import stats
+
+    return stats
+
+
+class _Pair(Exact):
+    """Each row adds `increments` to the prior's parameters. The evidence is a ratio of normalising constants."""
+
+    method = "conjugate"
+
+    @staticmethod
+    @abstractmethod
+    def increments(rows: Rows) -> list[Any]:
+        """What each row adds to each parameter, then its log likelihood's constant."""
+
+    @property
+    @abstractmethod
+    def prior(self) -> Array: ...
+
+    @staticmethod
+    @abstractmethod
+    def log_volume(parameters: Any) -> Any: ...
+
+    @abstractmethod
+    def distribution(self, *parameters: Any) -> Any: ...
+
+    @abstractmethod
+    def next_response(self, parameters: Any, rows: Rows) -> Marginals: ...
+
+    @classmethod
+    def statistic(cls, rows: Rows) -> Any:  # type: ignore[override]
+        return np.array([rows.total(values) for values in cls.increments(rows)])
+
+    @cached_property
+    def totals(self) -> Array:
+        return self.spec.data.statistic(self.statistic)
+
+    @cached_property
+    def parameters(self) -> Array:
+        return self.prior + self.totals[:-1]
+
+    def check(self) -> None:
+        if not (self.parameters > 0).all():
+            raise ModelError(
+                f"The posterior is improper: under {self.spec.priors.own[0]} these data, which are all zero, do not "
+                "pin the rate down. Give a proper prior such as Gamma(1, 1)."
+            )
+
+    @cached_property
+    def marginals(self) -> Any:
+        return self.distribution(*self.parameters[:, None])
+
+    def marginal(self, position: int) -> Any:
+        return self.distribution(*self.parameters)
+
+    @property
+    def cov(self) -> Array:
+        return np.diag(self.sd**2)
+
+    @property
+    def tails(self) -> Array:
+        return np.full(len(self.spec.names), np.inf)
+
+    @property
+    def log_evidence(self) -> tuple[float, float]:
+        before = self.log_volume(self.prior) if (self.prior > 0).all() else 0.0
+        return float(self.totals[-1] + self.log_volume(self.parameters) - before), 0.0
+
+    def log_density(self, theta: Array) -> Array:
+        return self.marginals.logpdf(theta[:, 0])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self.marginals.rvs((count, 1), random_state=rng)
+
+    def leave_one_out(self, rows: Rows) -> Array:
+        without = [total - step for total, step in zip(self.parameters, self.increments(rows))]
+        if any(np.any(value <= 0) for value in without):
+            raise ModelError("Leaving out a row leaves the posterior improper. Give a proper prior.")
+        return self.next_response(without, rows).logpdf(rows.y)
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """A discrete SciPy distribution under the names of a continuous one."""
+
+    frozen: Any
+
+    def mean(self) -> Array:
+        return self.frozen.mean()
+
+    def std(self) -> Array:
+        return np.sqrt(self.frozen.var())
+
+    def cdf(self, x: Array) -> Array:
+        return self.frozen.cdf(x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self.frozen.logpmf(x)
+
+    def ppf(self, levels: Array) -> Array:
+        return self.frozen.ppf(levels)
+
+
+class _BetaBinomialCounts(_Counts):
+    def ppf(self, levels: Array) -> Array:
+        """SciPy sums the mass function anew at each step of a bisection; once for each number of trials is enough."""
+        trials, a, b = self.frozen.args
+        found = np.empty((len(levels), len(trials)))
+        for n in np.unique(trials):
+            limits.check_draws(20, int(n), "trials")
+            cdf = np.cumsum(_stats().betabinom.pmf(np.arange(n + 1), n, a, b))
+            found[:, trials == n] = np.minimum(np.searchsorted(cdf, levels - 1e-13), n)
+        return found
+
+
+class BetaBinomial(_Pair):
+    @staticmethod
+    def applies(spec: Spec) -> bool:
+        return spec.variable == "p" and isinstance(spec.priors.own[0], Beta | Flat)
+
+    @staticmethod
+    def increments(rows: Rows) -> list[Any]:
+        failures = rows.option("trials") - rows.y
+        return [rows.y, failures, -np.log1p(rows.option("trials")) - betaln(rows.y + 1, failures + 1)]
+
+    @property
+    def prior(self) -> Array:
+        prior = self.spec.priors.own[0]
+        return np.array([prior.alpha, prior.beta] if isinstance(prior, Beta) else [1.0, 1.0])
+
+    @staticmethod
+    def log_volume(parameters: Any) -> Any:
+        return betaln(*parameters)
+
+    def distribution(self, *parameters: Any) -> Any:
+        return _stats().beta(*parameters)
+
+    @property
+    def mode(self) -> Array:
+        return _simplex_mode(self.parameters)[:1]
+
+    def next_response(self, parameters: Any, rows: Rows) -> Marginals:
+        trials = np.broadcast_to(rows.option("trials"), len(rows)).astype(np.int64)
+        return _BetaBinomialCounts(_stats().betabinom(trials.astype(float), *parameters))
+
+    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
+        trials = np.broadcast_to(rows.option("trials"), len(rows))
+        return _stats().beta(*self.parameters, scale=trials), self.next_response(self.parameters, rows)
+
+
+class _Rate(_Pair):
+    family: str
+
+    @classmethod
+    def applies(cls, spec: Spec) -> bool:  # type: ignore[override]
+        conjugate = spec.variable == "rate" and isinstance(spec.priors.own[0], Gamma | Exponential | Flat | Jeffreys)
+        return conjugate and spec.observation.family.name == cls.family
+
+    @property
+    def prior(self) -> Array:
+        match self.spec.priors.own[0]:
+            case Gamma(alpha=alpha, beta=beta):
+                return np.array([alpha, beta])
+            case Exponential(lam=lam):
+                return np.array([1.0, lam])
+            case improper:
+                return np.array([float(isinstance(improper, Flat)), 0.0])
+
+    @staticmethod
+    def log_volume(parameters: Any) -> Any:
+        return gammaln(parameters[0]) - parameters[0] * np.log(parameters[1])
+
+    def distribution(self, *parameters: Any) -> Any:
+        return _stats().gamma(parameters[0], scale=1 / parameters[1])
+
+    @property
+    def mode(self) -> Array:
+        shape, rate = self.parameters
+        return np.array([(shape - 1) / rate if shape >= 1 else np.nan])
+
+
+class GammaPoisson(_Rate):
+    family = "poisson"
+
+    @staticmethod
+    def increments(rows: Rows) -> list[Any]:
+        return [rows.y, rows.X[:, 0], xlogy(rows.y, rows.X[:, 0]) - gammaln(rows.y + 1)]
+
+    def next_response(self, parameters: Any, rows: Rows) -> Marginals:
+        return _Counts(_stats().nbinom(parameters[0], parameters[1] / (parameters[1] + rows.X[:, 0])))
+
+    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
+        shape, rate = self.parameters
+        return self.distribution(shape, rate / rows.X[:, 0]), self.next_response(self.parameters, rows)
+
+
+class GammaExponential(_Rate):
+    family = "exponential"
+
+    @staticmethod
+    def increments(rows: Rows) -> list[Any]:
+        return [1 - rows.option("censored"), rows.y, 0.0]
+
+    def next_response(self, parameters: Any, rows: Rows) -> Marginals:
+        return _stats().lomax(parameters[0], scale=parameters[1] * np.ones(len(rows)))
+
+    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
+        shape, rate = self.parameters
+        return _stats().invgamma(shape, scale=np.full(len(rows), rate)), self.next_response(self.parameters, rows)
+
+
+class _Tally(dict[int, float]):
+    """Counts by label. Adding joins them."""
+
+    def __add__(self, other: "_Tally") -> "_Tally":
+        return _Tally({label: self.get(label, 0.0) + other.get(label, 0.0) for label in self | other})
+
+
+class DirichletCategorical(Exact):
+    method = "conjugate"
+
+    @staticmethod
+    def applies(spec: Spec) -> bool:
+        return isinstance(spec.priors.joint, Dirichlet)
+
+    @staticmethod
+    def statistic(rows: Rows) -> Any:  # type: ignore[override]
+        return _Tally(enumerate(np.bincount(rows.y.astype(int), rows.repeats)))
+
+    @property
+    def prior(self) -> Array:
+        return self.spec.priors.joint.a  # type: ignore[union-attr]
+
+    @cached_property
+    def parameters(self) -> Array:
+        tally = self.spec.data.statistic(self.statistic)
+        return self.prior + [tally.get(label, 0.0) for label in range(len(self.prior))]
+
+    @cached_property
+    def marginals(self) -> Any:
+        return _stats().beta(self.parameters, self.parameters.sum() - self.parameters)
+
+    def marginal(self, position: int) -> Any:
+        return _stats().beta(*(shape[position] for shape in self.marginals.args))
+
+    @property
+    def cov(self) -> Array:
+        return (np.diag(self.mean) - np.outer(self.mean, self.mean)) / (self.parameters.sum() + 1)
+
+    @property
+    def mode(self) -> Array:
+        return _simplex_mode(self.parameters)
+
+    @property
+    def tails(self) -> Array:
+        return np.full(len(self.prior), np.inf)
+
+    @property
+    def log_evidence(self) -> tuple[float, float]:
+        after, before = (gammaln(a).sum() - gammaln(a.sum()) for a in (self.parameters, self.prior))
+        return float(after - before), 0.0
+
+    def log_density(self, theta: Array) -> Array:
+        return Dirichlet(self.parameters).log_density(theta)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(self.parameters, count)
+
+    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
+        """One entry for each label: its probability, and whether the next observation has it."""
+        return self.marginals, _Counts(_stats().bernoulli(self.mean))
+
+    def log_predictive(self, rows: Rows) -> Array:
+        return np.log(self.mean[rows.y.astype(int)])
+
+    def leave_one_out(self, rows: Rows) -> Array:
+        return np.log((self.parameters[rows.y.astype(int)] - 1) / (self.parameters.sum() - 1))
+
+
+def _simplex_mode(parameters: Array) -> Array:
+    """There is none if the density is flat, or unbounded at an edge."""
+    excess = parameters - 1
+    return excess / excess.sum() if (excess >= 0).all() and excess.any() else np.full(len(excess), np.nan)

@@ -1,0 +1,214 @@
+"""The Gaussian linear model with any prior on sigma: a one-dimensional mixture of Normals, integrated exactly."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslm import linalg
+from bayeslm.analytic.conjugate import Gaussian
+from bayeslm.analytic.marginals import Beside, NormalMixture
+from bayeslm.analytic.panels import Panels
+from bayeslm.answer import Marginals
+from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.spec import Rows, Spec
+
+
+class _Pencil(NamedTuple):
+    """Directions in which the data's precision and the prior's are both diagonal, so each sigma costs O(p).
+
+    With t = (reference / sigma)², beta = centre + directions gamma, and the gamma_j are independent Normals with
+    precision d_j = data_j t + prior_j and mean pull_j (t − 1) / d_j. The minimised sum of squares is
+    t (residual + Σ conflict_j / d_j), in which nothing cancels.
+    """
+
+    reference: float
+    centre: Array
+    directions: Array
+    triangle: Array  # directions = triangle⁻¹ rotation
+    rotation: Array
+    data: Array
+    prior: Array
+    pull: Array
+    conflict: Array
+    residual: float
+
+
+class SigmaQuadrature(Gaussian):
+    method = "quadrature"
+
+    @staticmethod
+    def applies(spec: Spec) -> bool:
+        return Gaussian.applies(spec) and bool(spec.observation.extras) and not spec.priors.normal.scaled
+
+    def check(self) -> None:
+        if self.tail <= 0 or self.sigma.runs_to_zero:
+            raise self.improper_noise(too_few_rows=self.tail <= 0)
+
+    @cached_property
+    def tail(self) -> float:
+        return self.summary.count - self.flat_count + self.spec.priors.others["sigma"].tail
+
+    @cached_property
+    def pencil(self) -> _Pencil:
+        factor, part = self.data_factor, self.spec.priors.normal
+        size = len(factor) - 1
+        nullity = linalg.null_space(factor[:-1, :-1]).shape[1]
+        misfit = linalg.least_squares(factor)[1] if nullity else abs(factor[-1, -1])
+        misfit *= self.summary.count > size - nullity and not self.is_rounding(misfit)
+        reference = misfit / np.sqrt(max(self.summary.count - size + nullity, 1))
+        reference = reference or float(self.spec.priors.others["sigma"].centre)
+        joint = self.joined_with_prior(reference)
+        triangle, inverse = joint[:-1, :-1], linalg.invert_upper(joint[:-1, :-1])
+        shift = linalg.solve_upper(triangle, joint[:-1, -1])
+        prior_part = part.root @ inverse
+        shares, rotation = np.linalg.eigh(prior_part.T @ prior_part)
+        directions = inverse @ rotation
+        directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
+        # Each direction is measured on the side that is the smaller, where its digits are.
+        by_prior, by_data = prior_part @ rotation, factor[:-1, :-1] @ directions / reference
+        strong = shares > 0.5
+        prior, data = np.vecdot(by_prior.T, by_prior.T), np.vecdot(by_data.T, by_data.T)
+        prior, data = np.where(strong, 1 - data, prior), np.where(strong, data, 1 - prior)
+        from_data = (factor[:-1, -1] - factor[:-1, :-1] @ shift) @ by_data / reference
+        pull = np.where(strong, from_data, (part.root @ shift) @ by_prior)
+        prior[: self.flat_count], data[np.argsort(data)[:nullity]] = 0, 0
+        both = prior * data > 0
+        conflict = np.divide(pull**2, prior * data, out=np.zeros(size), where=both)
+        residual = (misfit / reference) ** 2
+        return _Pencil(
+            reference, part.origin + shift, directions, joint, rotation, data, prior, pull * both, conflict, residual
+        )
+
+    def _given(self, sigma: Array) -> tuple[Array, Array]:
+        """The means and precisions (m, p) of gamma."""
+        t = (self.pencil.reference / sigma[:, None]) ** 2
+        precision = self.pencil.data * t + self.pencil.prior
+        return self.pencil.pull * ((t - 1) / precision), precision
+
+    def _log_peak(self, sigma: Array) -> tuple[Array, Array]:
+        """The joint log density at the best coefficients, up to a constant, and their precisions."""
+        pencil = self.pencil
+        t = (pencil.reference / sigma) ** 2
+        precision = pencil.data * t[:, None] + pencil.prior
+        squares = t * (pencil.residual + (1 / precision) @ pencil.conflict)
+        return self.spec.priors.others["sigma"].logpdf(sigma) - self.summary.count * np.log(
+            sigma
+        ) - squares / 2, precision
+
+    def _log_marginal(self, sigma: Array) -> Array:
+        peak, precision = self._log_peak(sigma)
+        return peak - 0.5 * np.log(precision).sum(axis=1)
+
+    @cached_property
+    def sigma(self) -> Panels:
+        return Panels(self._log_marginal, self.spec.priors.others["sigma"].support, self.pencil.reference, self.tail)
+
+    def _mixture(self, spread: Array, loc: Array, noise: Array | float, rule: tuple[Array, Array]) -> NormalMixture:
+        """For combinations whose weights on gamma are `spread` (k, p), plus noise of variance `noise` sigma²."""
+        sigma, log_weights = rule
+        means, precision = self._given(sigma)
+        variance = spread**2 @ (1 / precision).T + np.reshape(noise, (-1, 1)) * sigma**2
+        grows = spread[:, : self.flat_count].any(axis=1) | (np.asarray(noise) > 0)
+        return NormalMixture(
+            log_weights, loc[:, None] + spread @ means.T, np.sqrt(variance), np.where(grows, self.tail, np.inf)
+        )
+
+    @property
+    def _full_rule(self) -> tuple[Array, Array]:
+        return self.sigma.x, self.sigma.log_weights
+
+    @cached_property
+    def _short_rule(self) -> tuple[Array, Array]:
+        """As few nodes as reproduce the full rule's distributions to 1e-11, so that many rows are cheap."""
+        size = len(self.pencil.centre)
+        spread = np.vstack([np.zeros(size), np.eye(size)[np.argsort(-np.abs(self.pencil.pull))[:3]], np.eye(size)[0]])
+        probe = spread, np.zeros(len(spread)), np.eye(len(spread))[0]
+        full = self._mixture(*probe, self._full_rule)
+        if self.tail > 30:
+            points = full.mean() + full.std() * np.array([[-4], [-2], [-1], [1], [2], [4]])
+            for nodes in (4, 8, 16, 32):
+                short = self._mixture(*probe, rule := self.sigma.gauss_rule(nodes))
+                if (
+                    max(np.abs(short.cdf(points) - full.cdf(points)).max(), np.abs(short.std() / full.std() - 1).max())
+                    < 1e-11
+                ):
+                    return rule
+        return self._full_rule
+
+    @cached_property
+    def coefficients(self) -> NormalMixture:
+        return self._mixture(self.pencil.directions, self.pencil.centre, 0.0, self._full_rule)
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        return Beside(self.coefficients, self.sigma)
+
+    @property
+    def tails(self) -> Array:
+        return np.append(self.coefficients.tails, self.tail)
+
+    @cached_property
+    def cov(self) -> Array:
+        root = np.exp(self.sigma.log_weights / 2)
+        directions = self.pencil.directions
+        with np.errstate(all="ignore"):
+            deviations = (np.vstack([self.coefficients.loc, self.sigma.x]) - self.mean[:, None]) * root
+            cov = deviations @ deviations.T
+            cov[:-1, :-1] += directions * np.nan_to_num(root**2 @ (1 / self._given(self.sigma.x)[1])) @ directions.T
+        finite = self.tails > 2
+        return np.where(np.outer(finite, finite), cov, np.where(np.eye(len(cov)), np.inf, np.nan))
+
+    @cached_property
+    def mode(self) -> Array:
+        def height(u: Array) -> Array:
+            with np.errstate(all="ignore"):
+                values = self._log_peak(self.sigma.domain.constrain(u.ravel()))[0].reshape(u.shape)
+            return np.where(np.isfinite(values), values, -np.inf)
+
+        edges = self.sigma.edges
+        values = height(edges)
+        peaks = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
+        if not peaks.size or values[0] >= values.max():  # the density grows without bound towards sigma = 0
+            return np.full(len(self.spec.names), np.nan)
+        low, high, each = edges[peaks - 1], edges[peaks + 1], np.arange(len(peaks))
+        for _ in range(8):
+            grid = np.linspace(low, high, 33, axis=1)
+            values = height(grid)
+            best = np.clip(values.argmax(axis=1), 1, 31)
+            low, high = grid[each, best - 1], grid[each, best + 1]
+        sigma = self.sigma.domain.constrain(grid[each, best][[values.max(axis=1).argmax()]])
+        return np.append(self.pencil.centre + self.pencil.directions @ self._given(sigma)[0][0], sigma)
+
+    @property
+    def log_evidence(self) -> tuple[float, float]:
+        return self.log_normaliser(self.pencil.triangle) + self.sigma.log_total, 0.0
+
+    def log_density(self, theta: Array) -> Array:
+        pencil, triangle = self.pencil, self.pencil.triangle[:-1, :-1]
+        gamma = (theta[:, :-1] - pencil.centre) @ triangle.T @ pencil.rotation
+        with np.errstate(all="ignore"):
+            means, precision = self._given(theta[:, -1])
+            given = 0.5 * (np.log(precision) - LOG_2PI - precision * (gamma - means) ** 2).sum(axis=1)
+        return given + linalg.log_det(triangle) + self.sigma.logpdf(theta[:, -1])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        sigma = self.sigma.ppf(rng.random(count))
+        means, precision = self._given(sigma)
+        gamma = means + rng.standard_normal(means.shape) / np.sqrt(precision)
+        return np.column_stack([self.pencil.centre + gamma @ self.pencil.directions.T, sigma])
+
+    def linear(self, weights: Array) -> Marginals:
+        return self._mixture(weights @ self.pencil.directions, weights @ self.pencil.centre, 0.0, self._full_rule)
+
+    def _rows(self, rows: Rows) -> tuple[Array, Array]:
+        return rows.X @ self.pencil.directions, rows.predictor(self.pencil.centre[None])[0]
+
+    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
+        spread, loc = self._rows(rows)
+        return self._mixture(spread, loc, 0.0, self._short_rule), self._mixture(
+            spread, loc, rows.noise_variance, self._short_rule
+        )
+
+    def log_predictive(self, rows: Rows) -> Array:
+        return self._mixture(*self._rows(rows), rows.noise_variance, self._full_rule).logpdf(rows.y)

@@ -1,0 +1,120 @@
+"""What an engine returns: a posterior as arrays, without names. `Posterior` is the layer that adds them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+from bayeslm.spec import Rows, Spec
+
+
+class Marginals(Protocol):
+    """k univariate distributions side by side, with SciPy's method names. Arguments broadcast against (k,)."""
+
+    def mean(self) -> Array: ...
+    def std(self) -> Array: ...
+    def ppf(self, levels: Array) -> Array: ...
+    def cdf(self, x: Array) -> Array: ...
+    def logpdf(self, x: Array) -> Array: ...
+
+
+class Answer(ABC):
+    """Vectors run over `spec.names`. Nothing here is computed before it is asked for."""
+
+    method: str
+    spec: Spec
+
+    @property
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def sd(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def cov(self) -> Array:
+        """Over `spec.population`."""
+
+    @property
+    @abstractmethod
+    def mode(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def tails(self) -> Array:
+        """For each parameter, the order below which its moments exist."""
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> tuple[float, float]:
+        """With its standard error. Improper priors count with the density that their docstrings state."""
+
+    @abstractmethod
+    def quantile(self, levels: Array) -> Array:
+        """(k,) -> (k, size)"""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, size)"""
+
+
+class Exact(Answer):
+    """A posterior without Monte Carlo error, computed from one statistic of the rows that can be added up."""
+
+    statistic: ClassVar[Callable[[Rows], Any]]
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @staticmethod
+    @abstractmethod
+    def applies(spec: Spec) -> bool: ...
+
+    def check(self) -> None:
+        """Raise if the posterior is improper. More rows never make a proper one improper."""
+
+    @property
+    @abstractmethod
+    def marginals(self) -> Marginals: ...
+
+    @abstractmethod
+    def log_density(self, theta: Array) -> Array:
+        """(m, size) -> (m,)"""
+
+    @abstractmethod
+    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
+        """For each row, the distribution of its expected response and of a new response."""
+
+    def log_predictive(self, rows: Rows) -> Array:
+        return self.predictive(rows)[1].logpdf(rows.y)
+
+    def leave_one_out(self, rows: Rows) -> Array | None:
+        """log p(y_i | all other rows) for the fitted rows, if that has a closed form."""
+        return None
+
+    def linear(self, weights: Array) -> Marginals | None:
+        """The distribution of weights (k, p) times the coefficients, if that has a closed form."""
+        return None
+
+    def marginal(self, position: int) -> Any:
+        """A frozen SciPy distribution."""
+        raise ModelError(
+            f"The marginal of {self.spec.names[position]!r} is not a standard distribution. Use quantile() or draws()."
+        )
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.marginals.mean()
+
+    @cached_property
+    def sd(self) -> Array:
+        return self.marginals.std()
+
+    def quantile(self, levels: Array) -> Array:
+        return self.marginals.ppf(levels[:, None])

@@ -1,0 +1,274 @@
+"""The builders. Each checks its input at once and returns a `Model`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeslm import parallel
+from bayeslm.distributions import Beta, Dirichlet, Gamma, Prior
+from bayeslm.errors import DataError, ModelError, listing, suggestion
+from bayeslm.families import CATEGORICAL, FAMILIES, Family
+from bayeslm.frames.arrays import LabelReader, MatrixReader, ScalarReader, as_matrix
+from bayeslm.frames.partitioned import Partitions, is_partitioned
+from bayeslm.frames.reader import Reader, is_number
+from bayeslm.frames.table import Frame
+from bayeslm.links import LINKS, Link
+from bayeslm.model import Model
+from bayeslm.numerics import count
+from bayeslm.spec import Data, Observation, Rows, Spec
+from bayeslm.spec.resolve import resolve
+
+
+def normal_location(y: Any, *, sigma: Any = None, prior: Prior | None = None, gain: Any = None) -> Model:
+    """Readings y_i = gain_i · mu + Normal noise.
+
+    `y` is (n,). `sigma` is the noise sd: a number or (n,) if known, a prior if not. `gain` is a number or (n,).
+    With known noise and mu ~ N(m, s²), the posterior precision is 1/s² + Σ gain_i²/sigma_i².
+
+    >>> import bayeslm as blm
+    >>> posterior = blm.normal_location([1, 3], sigma=1, prior=blm.Normal(0, 1)).fit()
+    >>> round(float(posterior.mean["mu"]), 4), round(posterior.log_evidence, 6)
+    (1.3333, -4.720517)
+    """
+    options = {"sigma": sigma, "gain": gain}
+    observation, stated = _observation("gaussian", "identity", {} if prior is None else {"mu": prior}, options)
+    reader, rows = ScalarReader(observation=observation, names=("mu",), column="gain").declared((y,), options)
+    return _model(reader, rows, stated, "mu")
+
+
+def planned_mse(n: int, *, sigma: Any, prior: Prior, gain: Any = None) -> float:
+    """The mean squared error that `n` readings of `normal_location` will leave: 1 / (1/s² + Σ gain_i²/sigma_i²).
+
+    >>> import bayeslm as blm
+    >>> round(blm.planned_mse(1, sigma=1, prior=blm.Normal(0, 2)), 12)
+    0.8
+    """
+    model = normal_location(np.zeros(count(n, "n")), sigma=sigma, prior=prior, gain=gain)
+    return float(model.expected_error().iloc[0, 0])
+
+
+def linear_model(
+    A: Any,
+    y: Any,
+    *,
+    prior: Prior | None = None,
+    priors: Mapping[str, Any] | None = None,
+    names: Any = None,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    noise_cov: Any = None,
+    success: Any = None,
+    dropna: bool = False,
+    **row_options: Any,
+) -> Model:
+    """link(E y) = A · beta, from arrays: `A` is (n, p) and `y` is (n,). No intercept is added.
+
+    `prior` is short for `priors={"beta": prior}`. `noise_cov` (n, n) is a known noise covariance; with a prior on
+    `sigma` too, the covariance is sigma² times it. The row options are those of `glm`, as numbers or arrays.
+
+    >>> import bayeslm as blm
+    >>> blm.linear_model([[1, 1]], [3], prior=blm.Normal(0, 1), sigma=1).fit().mean.round(9).tolist()
+    [1.0, 1.0]
+    """
+    stated = _dictionary(priors)
+    if prior is not None:
+        if "beta" in stated:
+            raise ModelError("prior= and priors={'beta': ...} both give the coefficients a prior. Keep one.")
+        stated["beta"] = prior
+    options = row_options | ({} if noise_cov is None else {"noise_cov": noise_cov})
+    observation, stated = _observation(family, link, stated, options)
+    headers = tuple(map(str, A.columns)) if hasattr(A, "columns") else None
+    if headers is None and not is_partitioned(A) and getattr(A, "ndim", 0) != 2 and not hasattr(A, "index"):
+        A = as_matrix(A)
+    width = len(headers) if headers else A.shape[1] if getattr(A, "ndim", 0) == 2 else as_matrix(A).shape[1]
+    if names is None:
+        names = headers or ([A.name] if isinstance(getattr(A, "name", None), str) and A.ndim == 1 else None)
+    labels = tuple(f"x{j}" for j in range(width)) if names is None else tuple(map(str, np.atleast_1d(names)))
+    if len(labels) != width:
+        raise DataError(f"names has {len(labels)} entries, but A has {width} columns. Give one name for each.")
+    reader = MatrixReader(observation=observation, names=labels, headers=headers, success=success, dropna=dropna)
+    if is_partitioned(A):
+        if success is not None:
+            raise ModelError("success= cannot be learned over the blocks of a Dask array. Pass y == success.")
+        reader = replace(reader, options=reader.remember(options))
+        return _model(reader, Partitions.of((A, y), options, reader), stated)
+    return _model(*reader.declared((A, y), options), stated)
+
+
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    priors: Mapping[str, Any] | None = None,
+    success: Any = None,
+    dropna: bool = False,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    **row_options: Any,
+) -> Model:
+    """link(E y) = X · beta + group effects + offset, from a formula over a data frame.
+
+    `data` is a pandas, polars or Dask frame, or a dict of columns. `priors` maps a coefficient, a term, "beta"
+    (all other coefficients) or another parameter to a prior. `success` is the label of a binary response that
+    counts as 1. `functions` are elementwise functions of your own that the formula may call.
+
+    Each row option is a column name, a number or (n,) values: `sigma` (the known noise sd, or else a prior),
+    `offset` (on the link scale), `exposure` (log link; its log joins the offset), `trials`, `var_weights`
+    (precisions), `freq_weights` (repeat counts) and `censored` (true where the response is only a lower bound).
+
+    >>> import bayeslm as blm
+    >>> doses = {"dose": [0, 1, 2, 3], "dead": [1, 4, 9, 18], "n": [20, 20, 20, 20]}
+    >>> model = blm.glm("dead ~ dose", doses, family="binomial", trials="n")
+    >>> round(float(model.fit(seed=1).mean["dose"]), 1)
+    1.7
+    """
+    from bayeslm.frames.formula import parse  # formulaic is slow to import, and the array builders do without it
+    from bayeslm.frames.tabular import FormulaReader
+
+    observation, stated = _observation(family, link, _dictionary(priors), row_options)
+    columns = list(data.columns) if is_partitioned(data) and hasattr(data, "columns") else Frame(data).names
+    taken = {value for value in row_options.values() if isinstance(value, str)}
+    parsed = parse(formula, [name for name in columns if isinstance(name, str) and name not in taken], functions or {})
+    reader = FormulaReader(
+        observation=observation, formula=parsed, functions=dict(functions or {}), success=success, dropna=dropna
+    )
+    part: Rows | Partitions
+    if is_partitioned(data):
+        pieces, first = Partitions.of((data,), row_options, reader), reader
+
+        def over(work: Callable[[Any], Any]) -> list[Any]:
+            return pieces.each(lambda piece, options: work(first.table(piece[0], options, "fit")))
+
+        reader = reader.learned(over, row_options, whole=False)
+        part = pieces.read_by(reader)
+    else:
+        table = reader.table(data, row_options, "fit")
+        part, _, reader = reader.learned(lambda work: [work(table)], row_options, whole=True).rows(table, "fit")
+    return _model(reader, part, stated, response=parsed.response.text)
+
+
+def beta_bernoulli(y: Any, *, prior: Prior | None = None, trials: Any = None, success: Any = None) -> Model:
+    """Outcomes `y` (n,) of 0 or 1, or successes out of `trials`, with probability p. The default prior is uniform.
+
+    Under Beta(a, b), k successes in n trials give Beta(a + k, b + n − k).
+
+    >>> import bayeslm as blm
+    >>> float(blm.beta_bernoulli(7, trials=8).fit().mean["p"])
+    0.8
+    """
+    observation = Observation(FAMILIES["bernoulli" if trials is None else "binomial"], LINKS["identity"])
+    reader = ScalarReader(observation=_binary(observation, success), names=("p",), success=success)
+    return _model(*reader.declared((y,), {"trials": trials}), {"p": Beta(1, 1) if prior is None else prior}, "p")
+
+
+def gamma_poisson(y: Any, *, prior: Prior | None = None, exposure: Any = None) -> Model:
+    """Counts `y` (n,) ~ Poisson(rate · exposure). Gamma(a, b) becomes Gamma(a + Σ y, b + Σ exposure).
+
+    The default prior is Gamma with shape 1/2 and ten times the observed rate as its mean.
+
+    >>> import bayeslm as blm
+    >>> posterior = blm.gamma_poisson([1, 5, 18], exposure=[1, 2, 9], prior=blm.Gamma(1, 1)).fit()
+    >>> round(float(posterior.predict(exposure=10)["mean"].iloc[0]), 2)
+    19.23
+    """
+    observation = Observation(FAMILIES["poisson"], LINKS["identity"])
+    reader, rows = ScalarReader(observation=observation, names=("rate",), column="exposure").declared(
+        (y,), {"exposure": exposure}
+    )
+    return _model(reader, rows, {"rate": _rate_prior(prior, rows.y.sum() + 0.5, rows.X.sum())}, "rate")
+
+
+def gamma_exponential(y: Any, *, prior: Prior | None = None) -> Model:
+    """Waiting times `y` (n,) ~ Exponential(rate). Gamma(a, b) becomes Gamma(a + n, b + Σ y).
+
+    The default prior is that of `gamma_poisson`.
+
+    >>> import bayeslm as blm
+    >>> float(blm.gamma_exponential([1.0, 2.0], prior=blm.Gamma(2, 1)).fit().mean["rate"])
+    1.0
+    """
+    observation = Observation(FAMILIES["exponential"], LINKS["inverse"])
+    reader, rows = ScalarReader(observation=observation, names=("rate",)).declared((y,), {})
+    return _model(reader, rows, {"rate": _rate_prior(prior, len(rows), rows.y.sum() or 1.0)}, "rate")
+
+
+def dirichlet_categorical(y: Any, *, prior: Dirichlet | None = None) -> Model:
+    """Labels `y` (n,) with probabilities p[label]. Dirichlet(a) becomes Dirichlet(a + counts); the default a is 1.
+
+    The labels are sorted, unless `y` is a pandas Categorical, which may also name labels not yet seen.
+
+    >>> import bayeslm as blm
+    >>> blm.dirichlet_categorical(["a", "b", "a"]).fit().mean.to_dict()
+    {'p[a]': 0.6, 'p[b]': 0.4}
+    """
+    reader = LabelReader(observation=Observation(CATEGORICAL, LINKS["identity"]), names=LabelReader.names_for(y))
+    reader, rows = reader.declared((y,), {})
+    prior = Dirichlet(1) if prior is None else prior
+    if not isinstance(prior, Dirichlet) or np.shape(prior.a) not in ((), (len(reader.names),)):
+        raise ModelError(
+            f"prior must be Dirichlet(a) with one a, or one for each of {listing(reader.names)}; got {prior}."
+        )
+    return _model(reader, rows, {"beta": Dirichlet(np.broadcast_to(prior.a, len(reader.names)))}, "p")
+
+
+def _rate_prior(prior: Prior | None, events: float, time: float) -> Prior:
+    return Gamma(0.5, 0.05 * time / events) if prior is None else prior
+
+
+def _dictionary(priors: Any) -> dict[str, Any]:
+    if not isinstance(priors, Mapping | None):
+        raise ModelError(f"priors must be a dict by parameter, such as {{'beta': Normal(0, 1)}}; got {priors!r}.")
+    return dict(priors or {})
+
+
+def _binary(observation: Observation, success: Any) -> Observation:
+    if success is not None and observation.family.name != "bernoulli":
+        raise ModelError(f"success= is for the bernoulli family, not {observation.family.name}. Leave it out.")
+    return observation
+
+
+def _observation(
+    family: str | Family, link: str | Link | None, priors: dict[str, Any], options: dict[str, Any]
+) -> tuple[Observation, dict[str, Any]]:
+    """The observation model, and the priors without known values. A prior given as `sigma` leaves `options`."""
+    if not isinstance(family, Family):
+        if not isinstance(family, str) or family not in FAMILIES:
+            raise ModelError(
+                f"There is no family {family!r}.{suggestion(family, FAMILIES)} Choose from {listing(FAMILIES)}."
+            )
+        family = FAMILIES[family]
+    if not isinstance(link, Link):
+        if link is not None and link not in family.links:
+            raise ModelError(f"The {family.name} family has no link {link!r}. Choose from {listing(family.links)}.")
+        link = LINKS[link or family.links[0]]
+    if options.get("sigma") is not None and "sigma" in priors and "sigma" in family.extras:
+        raise ModelError("sigma= and priors={'sigma': ...} both say what sigma is. Keep one.")
+    if isinstance(options.get("sigma"), Prior):
+        if "sigma" not in family.extras:
+            raise ModelError(f"sigma= makes no sense for the {family.name} family, which has no sigma. Leave it out.")
+        priors["sigma"] = options.pop("sigma")
+    if "sigma" in family.options and is_number(priors.get("sigma")):
+        options["sigma"] = priors.pop("sigma")
+    fixed = {name: float(priors.pop(name)) for name in family.extras if is_number(priors.get(name))}
+    if bad := [name for name, value in fixed.items() if not 0 < value < np.inf]:
+        raise ModelError(f"A known {bad[0]} must be positive and finite; got {fixed[bad[0]]:g}.")
+    noise_prior = "sigma" in priors or any(getattr(prior, "noise", None) for prior in priors.values())
+    if "sigma" in family.extras and (options.get("sigma") is not None or ("noise_cov" in options and not noise_prior)):
+        fixed["sigma"] = 1.0
+    return Observation(family, link, fixed), priors
+
+
+def _model(
+    reader: Reader, part: Rows | Partitions, stated: Mapping[str, Any], variable: str = "beta", response: str = "y"
+) -> Model:
+    censored = bool(np.any(part.option("censored"))) if isinstance(part, Rows) else "censored" in reader.options
+    observation, data = replace(_binary(reader.observation, reader.success), censored=censored), Data([part])
+    with parallel.serial_blas(len(reader.coefficients) < 300):
+        priors = resolve(stated, reader.coefficients, reader.terms, observation, reader.groups, data)
+        spec = Spec(observation, data, priors, reader.coefficients, reader.groups, variable, response)
+        if not data.in_memory:
+            _ = spec.survey  # a pass that meets any bad row now
+    return Model(spec, reader)

@@ -1,0 +1,114 @@
+"""Choose the method for a declaration: an exact rule, our samplers, and PyMC's NUTS last."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeslm import diagnostics, limits, parallel, progress
+from bayeslm.analytic import RULES
+from bayeslm.answer import Answer, Exact
+from bayeslm.errors import FitError, ModelError, listing
+from bayeslm.frames.partitioned import Partitions, is_partitioned
+from bayeslm.frames.reader import Reader
+from bayeslm.results.export import chains_of
+from bayeslm.sampling import ladder
+from bayeslm.sampling.sampled import Laplace, Sampled, target_of
+from bayeslm.spec import Rows, Spec
+from bayeslm.spec.propriety import check_posterior
+
+METHODS = ("conjugate", "quadrature", "mcmc", "nuts", "laplace")
+SHORTEST_RUN = 250  # draws a chain; fewer cannot be checked
+
+
+def exact_rule(spec: Spec, method: str | None = None) -> type[Exact] | None:
+    return next((rule for rule in RULES if method in (None, rule.method) and rule.applies(spec)), None)
+
+
+def require_proper(spec: Spec) -> Exact | None:
+    """Refuse an improper posterior. The check of an exact one is most of its cost, so that is returned."""
+    check_posterior(spec)
+    if (rule := exact_rule(spec)) is None:
+        return None
+    answer = rule(spec)
+    answer.check()
+    return answer
+
+
+def check_method(spec: Spec, method: str | None) -> None:
+    if method is not None and method not in METHODS:
+        raise ModelError(f"method must be one of {listing(METHODS)}, or None for the best; got {method!r}.")
+    exact = method in ("conjugate", "quadrature")
+    if (exact and exact_rule(spec, method) is None) or (method == "laplace" and spec.observation.is_categorical):
+        raise ModelError(f"method={method!r} does not apply to this model. Leave method out, and fit() chooses.")
+
+
+def fit(spec: Spec, seed: int, draws: int, method: str | None) -> Answer:
+    check_method(spec, method)
+    with np.errstate(all="ignore"), parallel.serial_blas(len(spec.coefficients) < 300 or exact_rule(spec) is None):
+        exact = require_proper(spec)
+        if exact is not None and method in (None, exact.method):
+            return exact
+        if rule := exact_rule(spec, method):
+            return rule(spec)
+        limits.check_draws(draws, len(spec.names), "parameters")
+        length = max(-(-draws // 4), 4)
+        if method == "laplace":
+            return Laplace.of(spec, length, seed)
+        run = _sample(spec, max(length, SHORTEST_RUN), seed, only_nuts=method == "nuts")
+        return Sampled(spec, run.draws[:, :length], run.sampler, seed, run.health if length >= SHORTEST_RUN else None)
+
+
+def _sample(spec: Spec, length: int, seed: int, *, only_nuts: bool) -> ladder.Run:
+    tried = ""
+    if not only_nuts and not spec.observation.is_categorical and len((target := target_of(spec)).starts()):
+        try:
+            return ladder.sample(target, length, np.random.default_rng(seed))
+        except FitError as error:
+            tried = f"With the fast samplers, {error}. "
+    if spec.data.in_memory:
+        try:
+            return _nuts(spec, length, seed)
+        except FitError as error:
+            tried += f"With PyMC's NUTS, {error}. "
+    raise FitError(f"No sampler passed its checks. {tried}Narrower or lighter-tailed priors usually help.")
+
+
+def _nuts(spec: Spec, length: int, seed: int) -> ladder.Run:
+    from bayeslm.ppl import build, sample
+
+    model, start = build.build(spec), sample.starting_values(spec)
+    for attempt, (thin, acceptance) in enumerate([(2, 0.9), (6, 0.97), (16, 0.995)]):
+        progress.rename("sampling with NUTS")
+        progress.report(attempt, 3)
+        limits.check_draws(4 * length * thin, len(spec.names), "parameters")
+        tree = sample.quietly(model, draws=length * thin, target_accept=acceptance, seed=seed + attempt, initvals=start)
+        draws = chains_of(spec, tree)[:, ::thin]
+        health = diagnostics.health(draws[:, :, : len(spec.population)])
+        problem = ladder.complaint(health, spec.population, 4 * length)
+        # A trajectory that hits the wall of a bounded link is reported as divergent, and is rightly rejected.
+        if (diverged := sample.divergences(tree)) and not spec.observation.bounded:
+            problem = f"{diverged} trajectories diverged"
+        if problem is None:
+            return ladder.Run(draws, health, "nuts")
+    raise FitError(problem)
+
+
+def extended(answer: Answer, reader: Reader, data: tuple[Any, ...], options: Mapping[str, Any]) -> tuple[Spec, Reader]:
+    """The declaration with more rows, under the same priors and encodings."""
+    spec = answer.spec
+    part: Rows | Partitions
+    if data and is_partitioned(data[0]):
+        part = Partitions.of(data, options, reader)
+        censored = "censored" in reader.options or options.get("censored") is not None
+    else:
+        part, _, reader = reader.read(data, options, "fit")
+        if not len(part):
+            return spec, reader
+        censored = "censored" in part.options and bool(np.any(part.options["censored"]))
+    observation = replace(spec.observation, censored=True) if censored else spec.observation
+    joined = spec.data.extended(part, answer.statistic if isinstance(answer, Exact) else None)
+    return Spec(
+        observation, joined, spec.priors, spec.coefficients, reader.groups, spec.variable, spec.response
+    ), reader

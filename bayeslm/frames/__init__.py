@@ -1,0 +1,1 @@
+"""The one place where users' frames and arrays become rows. Fitting, updating and prediction all pass through."""

@@ -1,0 +1,229 @@
+"""Readers for the builders that take arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from bayeslm import limits, linalg, parallel
+from bayeslm.errors import DataError, ModelError, listing, suggestion
+from bayeslm.frames.columns import Column, as_series, in_order, read_column, refuse_near_twins, tidy
+from bayeslm.frames.reader import Given, Purpose, Read, Reader, is_number, own_labels
+from bayeslm.frames.table import Frame, Table, aligned, first_index, select
+from bayeslm.numerics import Array
+from bayeslm.spec import Rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ArrayReader(Reader):
+    names: tuple[str, ...]
+
+    @cached_property
+    def coefficients(self) -> tuple[str, ...]:
+        return self.labelled(list(self.names))
+
+    def declared(self, data: tuple[Any, ...], options: Mapping[str, Any]) -> tuple[Self, Rows]:
+        """The reader that remembers these first rows, and the rows."""
+        reader = self
+        if self.success is not None:
+            reader = replace(self, **self.with_outcomes("y", read_column(data[-1], "y").seen))
+        rows, table, _ = reader.read(data, options, "fit")
+        reader = replace(reader, options=self.remember(options), skipped=table.skipped)
+        return reader.require_rows(len(rows), table.skipped), rows
+
+    def _table(
+        self,
+        index: pd.Index | None,
+        length: int,
+        columns: dict[str, Column],
+        y: Any,
+        options: Mapping[str, Any],
+        purpose: Purpose,
+    ) -> Table:
+        def lookup(name: str, values: Any) -> Column:
+            if isinstance(values, str):
+                raise DataError(f"{name}={values!r} names a column, but arrays have none. Pass the values.")
+            return read_column(aligned(values, name, index, length), name)
+
+        if purpose != "predict":
+            columns = {"y": read_column(aligned(y, "y", index, length), "y"), **columns}
+        labels = pd.RangeIndex(length) if index is None else index
+        chosen = self.row_options(options, purpose, lookup)
+        table = select(labels, columns, chosen, dropna=self.dropna, fitting=purpose == "fit")
+        table.gaps.refuse()
+        self.check_options(table)
+        return table
+
+    def _rows(self, X: Array, table: Table, noise_cov: Array | None = None) -> Read:
+        y = self.response(table.columns["y"], table) if "y" in table.columns else np.full(len(table), np.nan)
+        return Read(Rows(X, y, table.options, noise_cov=noise_cov, labels=own_labels(table)), table, self)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatrixReader(_ArrayReader):
+    """For `linear_model`: a design matrix A and a response y."""
+
+    headers: tuple[str, ...] | None = None  # A's column labels, by which later frames are matched
+
+    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
+        if len(data) != 1 + (purpose != "predict"):
+            raise ModelError(f"Give the new rows as {'A' if purpose == 'predict' else 'A, y'}, as to linear_model.")
+        options = dict(options)
+        noise_cov = options.pop("noise_cov", None)
+        X, damaged = self._matrix(data[0])
+        index = first_index([*data, *options.values()])
+        reader = self
+        if noise_cov is not None or "noise_cov" in self.options:
+            reader = self._for_correlated_noise(noise_cov, options)
+        columns = {f"A{j}": Column(f"A[{self.names[j]}]", X[:, j]) for j in damaged}
+        table = reader._table(index, len(X), columns, data[-1], options, purpose)
+        if noise_cov is not None:
+            noise_cov = _noise_matrix(noise_cov, len(X), index)
+            noise_cov = noise_cov if table.kept is None else noise_cov[np.ix_(table.kept, table.kept)]
+        return self._rows(X if table.kept is None else X[table.kept], table, noise_cov)
+
+    def _for_correlated_noise(self, noise_cov: Any, options: Mapping[str, Any]) -> Self:
+        given = [name for name, value in options.items() if value is not None and name != "offset"]
+        if noise_cov is None and not {"sigma", "var_weights"} & set(given):
+            raise DataError("The model was declared with noise_cov=, so new rows need noise_cov= or their own sigma=.")
+        if noise_cov is not None and (given or not self.observation.is_gaussian):
+            raise ModelError(
+                f"noise_cov= describes all the noise of a Gaussian linear model, so it cannot go with "
+                f"{listing(given) or 'another family or link'}. Leave one out."
+            )
+        return replace(self, options={name: value for name, value in self.options.items() if name == "offset"})
+
+    def _matrix(self, A: Any) -> tuple[Array, Array]:
+        """A float64 copy, and the columns that hold values that are not finite."""
+        if hasattr(A, "columns") and self.headers is not None:
+            frame = Frame(A)
+            by_text = {str(name): name for name in frame.names}
+            if set(by_text) != set(self.headers) and set(by_text) != set(self.names):
+                raise DataError(f"A has the columns {listing(by_text)}, but the model has {listing(self.headers)}.")
+            order = self.headers if set(by_text) == set(self.headers) else self.names
+            limits.check_design(frame.length, len(order))
+            A = np.array([frame.column(by_text[name]).numbers("A") for name in order]).T
+        elif hasattr(A, "columns") and set(map(str, A.columns)) == set(self.names):
+            return replace(self, headers=self.names)._matrix(A)
+        A = as_matrix(A, len(self.names))
+        if A.shape[1] != len(self.names):
+            raise DataError(f"A has {A.shape[1]} columns, but the model has {len(self.names)}: {listing(self.names)}.")
+        if A.dtype.kind not in "fiub":
+            A = np.array([read_column(column, f"A[{name}]").numbers("A") for name, column in zip(self.names, A.T)]).T
+        X = np.empty(A.shape, order="F" if A.flags.f_contiguous else "C")
+
+        def copy(span: slice) -> bool:
+            X[span] = A[span]
+            return bool(np.isfinite(X[span]).all())
+
+        if all(parallel.each(copy, parallel.spans(len(A), max(2**19 // A.shape[1], 512)))):
+            return X, np.empty(0, dtype=int)
+        return X, np.flatnonzero(~np.isfinite(X).all(axis=0))
+
+
+def as_matrix(A: Any, columns: int | None = None) -> Array:
+    """A as two dimensions. A vector is one column, or one row if the model has that many columns."""
+    if hasattr(A, "shape") and len(A.shape) == 2:
+        limits.check_design(*A.shape)
+    if scipy.sparse.issparse(A):
+        A = A.toarray()
+    if isinstance(A, np.ma.MaskedArray):
+        A = A.astype(float).filled(np.nan)
+    try:
+        matrix = np.asarray(A)
+    except ValueError:
+        raise DataError("The rows of A differ in length. Give a rectangular matrix.") from None
+    if matrix.ndim < 2:
+        matrix = matrix.reshape((1, -1) if columns is not None and 1 < columns == matrix.size else (-1, 1))
+    if matrix.ndim > 2 or not matrix.shape[1]:
+        raise DataError(f"A has shape {matrix.shape}, but must be (rows, columns) with at least one column.")
+    return matrix
+
+
+def _noise_matrix(noise_cov: Any, length: int, index: pd.Index | None) -> Array:
+    if np.shape(noise_cov) != (length, length):
+        raise DataError(
+            f"noise_cov has shape {np.shape(noise_cov)}, but there are {length} rows. For independent noise use sigma=."
+        )
+    if length > limits.DENSE_ROWS:
+        raise ModelError(
+            f"noise_cov has {length:,} rows; the limit is {limits.DENSE_ROWS:,}. Use update() block by block."
+        )
+    if isinstance(noise_cov, pd.DataFrame) and index is not None:
+        order = aligned(pd.Series(np.arange(length), noise_cov.index), "noise_cov", index, length).to_numpy()
+        noise_cov = noise_cov.to_numpy()[np.ix_(order, order)]
+    return linalg.covariance_matrix(noise_cov, "noise_cov", definite=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScalarReader(_ArrayReader):
+    """For models of one unknown. The keyword `column` (a gain or an exposure) is their one-column design."""
+
+    column: str | None = None
+
+    @cached_property
+    def coefficients(self) -> tuple[str, ...]:
+        return self.names
+
+    def accepted(self) -> set[str]:
+        return super().accepted() & {"sigma", "trials", "var_weights", "freq_weights"}
+
+    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
+        if len(data) != (purpose != "predict"):
+            keywords = listing(sorted({self.column, *self.accepted()} - {None}))
+            raise ModelError(
+                f"Give {'no data' if purpose == 'predict' else 'the new y'}, and by keyword any of {keywords}."
+            )
+        options = {name: value for name, value in options.items() if value is not None}
+        remembered = dict(self.options)
+        gain = options.pop(self.column or "", remembered.pop(self.column or "", 1.0))
+        if isinstance(gain, Given):
+            raise DataError(
+                f"The model was declared with {self.column}= as values, so new rows need {self.column}= too."
+            )
+        vectors = [as_series(values, "y") for values in (*data, gain, *options.values()) if not is_number(values)]
+        length = len(as_series(data[0], "y")) if data else len(vectors[0]) if vectors else 1
+        index = first_index(vectors)
+        name = self.column or "gain"
+        gains = read_column(aligned(np.full(length, gain) if is_number(gain) else gain, name, index, length), name)
+        reader = replace(self, options=remembered) if len(remembered) < len(self.options) else self
+        if purpose == "predict" and isinstance(remembered.get("trials"), Given):
+            reader = replace(reader, options=remembered | {"trials": 1.0})
+        table = reader._table(index, length, {name: gains}, data[0] if data else None, options, purpose)
+        X = table.columns[name].numbers(f"{name}=")[:, None].copy()
+        if self.column == "exposure":
+            self.check_options(replace(table, options={"exposure": X[:, 0]}))
+        return self._rows(X, table)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelReader(ScalarReader):
+    """For `dirichlet_categorical`: `names` are p[label], and the response is the label's position."""
+
+    @staticmethod
+    def names_for(y: Any) -> tuple[str, ...]:
+        """A categorical dtype names all labels, seen or not, in its order."""
+        column = read_column(y, "y")
+        labels = (column.levels or []) if column.declared else in_order(map(tidy, column.seen))
+        refuse_near_twins("y", labels if column.declared else column.seen, "")
+        if len(labels) == 1:
+            raise DataError(
+                f"y has the one label {labels[0]!r}. Name the others with pandas.Categorical(y, categories)."
+            )
+        limits.check_design(1, len(labels))
+        return tuple(f"p[{label}]" for label in labels)
+
+    def response(self, column: Column, table: Table) -> Array:
+        position = {name[2:-1]: i for i, name in enumerate(self.names)}
+        codes = [position.get(str(label), position.get(str(tidy(label)))) for label in column.seen]
+        if None in codes:
+            label = column.seen[codes.index(None)]
+            raise DataError(
+                f"y has the label {label!r}, but the model has {listing(position)}.{suggestion(label, position)} "
+                "Declare all labels at first with pandas.Categorical(y, categories)."
+            )
+        return np.array(codes, dtype=float)[column.labelled.values]

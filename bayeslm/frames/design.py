@@ -1,0 +1,111 @@
+"""From evaluated factors to the columns of a design matrix, coded and named as formulaic does it."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+from bayeslm import limits
+from bayeslm.errors import ModelError
+from bayeslm.frames.expressions import Call, Node
+from bayeslm.frames.factors import Basis, State, category_arguments
+from bayeslm.frames.formula import Term, label
+from bayeslm.numerics import Array
+
+
+class Coded(NamedTuple):
+    """One factor within a product: its columns' names and, for a categorical one, their values by level."""
+
+    key: str
+    names: list[str]
+    coding: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    products: tuple[tuple[Coded, ...], ...]
+    names: list[str]
+    terms: dict[str, list[int]]
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], states: Mapping[str, State]) -> "Design":
+        def width(node: Node) -> int:
+            return len(
+                states.get(node.text, {}).get("levels") or states.get(f"fields {node.text}", {}).get("fields") or [0]
+            )
+
+        total = 0
+        for term in terms:
+            categorical = sum("levels" in states.get(node.text, {}) for node in term)
+            total += max(math.prod(max(width(node) - 1, 1) for node in term), 2**categorical // 8)
+            if total > limits.COLUMNS or math.prod(map(width, term)) > 10 * limits.COLUMNS:
+                raise ModelError(
+                    f"With the term {label(term)!r} the formula expands to more than {limits.COLUMNS:,} columns, which "
+                    "is the limit. Drop the term, or make it a group term such as (1 | a:b)."
+                )
+        products, names, places = [], [], {}
+        for term, scoped in zip(terms, _full_rank(terms, states)):
+            start = len(names)
+            for factors in scoped:
+                products.append(tuple(_coded(node, reduced, states) for node, reduced in factors))
+                combinations = itertools.product(*(coded.names for coded in reversed(products[-1])))
+                names += [":".join(reversed(parts)) or "Intercept" for parts in combinations]
+            places[label(term)] = list(range(start, len(names)))
+        limits.check_design(1, len(names))
+        return cls(tuple(products), names, places)
+
+    def matrix(self, values: Mapping[str, Array | Basis], length: int) -> Array:
+        limits.check_design(length, len(self.names))
+        X = np.ones((length, len(self.names)), order="F")
+        at = 0
+        for product in self.products:
+            for choice in itertools.product(*(range(len(coded.names)) for coded in reversed(product))):
+                for coded, position in zip(reversed(product), choice):
+                    value = values[coded.key]
+                    if isinstance(value, Basis):
+                        X[:, at] *= value.values[:, position]
+                    else:
+                        X[:, at] *= value if coded.coding is None else coded.coding[:, position][value]
+                at += 1
+        return X
+
+
+def _full_rank(terms: Sequence[Term], states: Mapping[str, State]) -> list[list[list[tuple[Node, bool]]]]:
+    """For each term, its products of factors, and whether each factor must lose a level to keep full rank.
+
+    That depends only on which factors are categorical, so formulaic decides it on two rows of stand-ins.
+    """
+    categorical = {node.text for term in terms for node in term if "levels" in states.get(node.text, {})}
+    if () in terms and all(len(term) == 1 for term in terms if categorical & {node.text for node in term}):
+        return [[[(node, True) for node in term]] for term in terms]
+    if not categorical:
+        return [[[(node, False) for node in term]] for term in terms]
+    nodes = {f"f{i}": node for i, node in enumerate(dict.fromkeys(node for term in terms for node in term))}
+    key = {node: name for name, node in nodes.items()}
+    frame = pd.DataFrame(
+        {name: pd.Categorical(["a", "b"]) if n.text in categorical else [0.0, 1.0] for name, n in nodes.items()}
+    )
+    formula = formulaic.Formula([":".join(key[node] for node in term) or "1" for term in terms], _ordering="none")
+    structure = formulaic.model_matrix(formula, frame, context={}, output="numpy").model_spec.structure
+    return [
+        [[(nodes[f.factor.expr], f.reduced) for f in scoped.factors] for scoped in entry.scoped_terms]
+        for entry in structure
+    ]
+
+
+def _coded(node: Node, reduced: bool, states: Mapping[str, State]) -> Coded:
+    if (levels := states.get(node.text, {}).get("levels")) is None:
+        fields = states.get(f"fields {node.text}", {}).get("fields")
+        return Coded(node.text, [node.text] if fields is None else [f"{node.text}[{field}]" for field in fields])
+    explicit = isinstance(node, Call) and node.function == "C"
+    contrasts = category_arguments(node)[0] if explicit else formulaic.transforms.ContrastsRegistry.treatment()  # type: ignore[arg-type]
+    template = contrasts.get_factor_format(levels, reduced_rank=reduced)
+    names = [
+        template.format(name=node.text, field=field) for field in contrasts.get_coding_column_names(levels, reduced)
+    ]
+    return Coded(node.text, names, np.asarray(contrasts.get_coding_matrix(levels, reduced), dtype=float))

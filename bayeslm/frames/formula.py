@@ -1,0 +1,241 @@
+"""A formula's terms. formulaic does their algebra, on placeholders, so it never sees or runs a user's text."""
+
+import math
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import Token
+
+from bayeslm import limits
+from bayeslm.errors import ModelError
+from bayeslm.frames.expressions import Call, Name, Node, columns_of, parse_expression
+
+type Term = tuple[Node, ...]  # the factors of an interaction; the intercept has none
+
+_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+
+
+class GroupTerm(NamedTuple):
+    terms: tuple[Term, ...]
+    factor: Term
+    correlated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    response: Node
+    terms: tuple[Term, ...]
+    offsets: tuple[Node, ...]
+    groups: tuple[GroupTerm, ...]
+    rest: tuple[str, ...]  # the columns that "." stood for
+
+    @property
+    def factors(self) -> list[Node]:
+        """Of the population terms and of the group terms' left sides."""
+        terms = [*self.terms, *(term for group in self.groups for term in group.terms)]
+        return list({node.text: node for term in terms for node in term}.values())
+
+    def columns(self, *, groups: bool = True) -> list[str]:
+        """The columns that the right side uses."""
+        nodes = [node for term in self.terms for node in term] + list(self.offsets)
+        if groups:
+            nodes += self.factors + [Name(name) for name in self.grouping_columns]
+        return list(dict.fromkeys(name for node in nodes for name in columns_of(node)))
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return [name for group in self.groups for node in group.factor for name in columns_of(node)]
+
+
+def label(term: Term) -> str:
+    return ":".join(node.text for node in term) or "Intercept"
+
+
+def parse(text: Any, available: Sequence[str], functions: Container[str]) -> Formula:
+    """`available` are the columns that "." may stand for."""
+    if not isinstance(text, str):
+        raise ModelError(f"The formula must be a string such as 'y ~ x + z'; got {type(text).__name__}.")
+    if len(text) > limits.FORMULA_LENGTH:
+        raise ModelError(
+            f"The formula has {len(text):,} characters; the limit is {limits.FORMULA_LENGTH:,}. "
+            "Write 'y ~ .' for all other columns, or use linear_model."
+        )
+    try:
+        return _Parse(text, available, functions).formula()
+    except FormulaicError as error:
+        cause = str(error).split("\n")[0].rstrip(".")
+        raise ModelError(
+            f"Cannot read the formula {text[:200]!r}: {cause}. A formula looks like 'y ~ x + z + (1 | g)'."
+        ) from None
+
+
+class _Parse:
+    def __init__(self, text: str, available: Sequence[str], functions: Container[str]) -> None:
+        self.text, self.available, self.functions = text, available, functions
+        self.nodes: dict[str, Node] = {}
+        self.placeholders: dict[str, str] = {}
+        self.rest: tuple[str, ...] = ()
+
+    def fail(self, problem: str) -> ModelError:
+        return ModelError(f"Cannot read the formula {self.text[:200]!r}: {problem}.")
+
+    def formula(self) -> Formula:
+        depth = 0
+        for character in self.text:
+            depth += (character in "([{") - (character in ")]}")
+            if depth > limits.FORMULA_NESTING:
+                raise self.fail(f"its brackets are nested more than {limits.FORMULA_NESTING} deep, which is the limit")
+        tokens = list(tokenize(self.text))
+        if (
+            len(tokens) < 3
+            or not _is_operator(tokens[1], "~")
+            or tokens[0].kind not in (Token.Kind.NAME, Token.Kind.PYTHON)
+        ):
+            raise self.fail("it needs one response, a ~ and then the terms, as in 'y ~ x'. Put arithmetic on the "
+                            "response inside I(), a name with spaces in `backticks`, and totals in trials=")  # fmt: skip
+        response = self.node(tokens[0])
+        self.available = [name for name in self.available if name not in columns_of(response)]
+        tokens = tokens[1:] if (sign := tokens[1].token[1:]) else tokens[2:]
+        if sign:
+            tokens[0] = Token(sign, kind="operator")
+        plain, groups = self.split_groups(tokens)
+        terms = self.terms(plain)
+        offsets = [term for term in terms if any(isinstance(n, Call) and n.function == "offset" for n in term)]
+        if any(len(term) > 1 for term in offsets):
+            raise self.fail("offset() cannot be part of an interaction")
+        if (response,) in terms:
+            raise self.fail(f"{response.text!r} is on both sides")
+        kept = tuple(term for term in terms if term not in offsets)
+        if not kept and not groups:
+            raise self.fail("it has no terms. Keep the intercept, as in 'y ~ 1'")
+        return Formula(self.text, response, kept, tuple(term[0] for term in offsets), tuple(groups), self.rest)
+
+    def node(self, token: Token) -> Node:
+        return Name(token.token) if token.kind is Token.Kind.NAME else parse_expression(token.token, self.functions)
+
+    def split_groups(self, tokens: list[Token]) -> tuple[list[Token], list[GroupTerm]]:
+        plain: list[Token] = []
+        groups: list[GroupTerm] = []
+        depth, opened, bar = 0, 0, None
+        for token in tokens:
+            plain.append(token)
+            if token.kind is Token.Kind.CONTEXT:
+                depth += 1 if token.token in "([" else -1
+                opened = len(plain) - 1 if depth == 1 and token.token in "([" else opened
+            elif _is_operator(token, "|"):
+                if depth != 1 or bar is not None or token.token not in ("|", "||"):
+                    raise self.fail("a group term stands in its own brackets, as (1 | g), (1 + x | g) or (1 + x || g)")
+                bar = len(plain) - 1
+            if depth == 0 and bar is not None:
+                left, right = plain[opened + 1 : bar], plain[bar + 1 : -1]
+                terms, factors = self.terms(left), [term for term in self.terms(right) if term]
+                if not left or not terms or not factors or (opened and plain[opened - 1].token != "+"):
+                    raise self.fail(
+                        "a group term is added with +, and has terms before | and a column after it: (1 | g)"
+                    )
+                groups += [GroupTerm(tuple(terms), factor, plain[bar].token == "|") for factor in factors]
+                plain, bar = [*plain[:opened], Token("", kind="value")], None
+        if bar is not None:
+            raise self.fail("a group term's bracket is never closed")
+        for i in reversed(range(len(plain))):
+            if not plain[i].token:  # where a group term stood
+                if plain[i + 1 :] and plain[i + 1].token not in ("+", "-"):
+                    raise self.fail("group terms are joined to other terms with +")
+                del plain[max(i - 1, 0) : i + 1]
+        return plain, groups
+
+    def placeholder(self, node: Node) -> str:
+        name = self.placeholders.setdefault(node.text, f"f{len(self.placeholders)}")
+        self.nodes[name] = node
+        return name
+
+    def terms(self, tokens: list[Token]) -> list[Term]:
+        pieces = []
+        for token in tokens:
+            if token.token == "." and token.kind is Token.Kind.VALUE:
+                self.rest = tuple(self.available)
+                pieces.append(f"({' + '.join(self.placeholder(Name(name)) for name in self.rest) or 1})")
+            elif token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
+                pieces.append(self.placeholder(self.node(token)))
+            elif token.kind is Token.Kind.VALUE and not (token.token.isdecimal() and len(token.token) < 3):
+                raise self.fail(f"{token.token} is not a term. Put arithmetic inside I() and odd names in `backticks`")
+            else:
+                pieces.append(f"%{token.token}%" if token.token == "in" else token.token)
+        if all(piece in self.nodes for piece in pieces[::2]) and set(pieces[1::2]) <= {"+"} and len(pieces) % 2:
+            return [(), *((self.nodes[name],) for name in dict.fromkeys(pieces[::2]))]  # a plain sum needs no algebra
+        try:
+            tree = _PARSER.get_ast(" ".join(pieces))
+            self.size(tree)
+            found = sorted(_PARSER.get_terms(" ".join(pieces)).root, key=lambda term: term.degree)
+        except FormulaicError as error:
+            cause = str(error).split("\n")[0].rstrip(".")
+            for name in reversed(self.nodes):
+                cause = cause.replace(f"`{name}`", repr(self.nodes[name].text))
+            raise self.fail(f"{cause}. Put arithmetic inside I(), and names with spaces in `backticks`") from None
+        except (TypeError, StopIteration, RuntimeError):
+            raise self.fail("an operator lacks a term to act on") from None
+        if numbers := [f.expr for term in found for f in term.factors if f.expr not in self.nodes and f.expr != "1"]:
+            raise self.fail(f"{numbers[0]} is not a term. Put arithmetic inside I()")
+        terms = (tuple(self.nodes[f.expr] for f in term.factors if f.expr != "1") for term in found)
+        return list(dict.fromkeys(terms))
+
+    def size(self, tree: Any) -> int:
+        """An upper bound on the number of terms, so that a blow-up is refused before it is expanded."""
+        total, waiting = 0, [(tree, 0)]
+        while waiting:  # sums can be thousands long, so they are not walked by recursion
+            node, _ = waiting.pop()
+            if node is None or isinstance(node, Token):
+                total += 1
+            elif node.operator.symbol in ("+", "-"):
+                waiting += [(child, 0) for child in node.args]
+            else:
+                total += self.product_size(node)
+            if total > limits.COLUMNS:
+                raise self.too_many(tree)
+        return total
+
+    def product_size(self, node: Any) -> int:
+        if len(node.args) != 2:
+            raise self.fail(f"{node.operator.symbol} is out of place")
+        symbol, left = node.operator.symbol, self.size(node.args[0])
+        if symbol not in ("**", "^"):
+            right = self.size(node.args[1])
+            size = {":": left * right, "*": left * right + left + right}.get(symbol, left + right)
+        else:
+            power = str(node.args[1])
+            if left == 1 or not power.isdecimal() or not int(power):
+                base = self.describe(node.args[0])
+                raise ModelError(
+                    f"In a formula, {symbol} crosses a sum of terms with itself, as in (a + b){symbol}2. "
+                    f"For a power of {base}, write I({base}**2) or poly({base}, 2)."
+                )
+            size = sum(math.comb(left, order) for order in range(1, int(power) + 1))
+            size = max(size, left ** int(power) // 10)  # formulaic walks every ordered choice
+        if size > limits.COLUMNS:
+            raise self.too_many(node)
+        return size
+
+    def describe(self, tree: Any) -> str:
+        pieces, waiting = [], [tree]
+        while waiting and len(pieces) < 40:
+            node = waiting.pop()
+            if isinstance(node, Token | str):
+                pieces.append(self.nodes[str(node)].text if str(node) in self.nodes else str(node))
+            else:
+                waiting += [node.args[-1], node.operator.symbol, *node.args[:-1]]
+        return "".join(pieces) + ("..." if waiting else "")
+
+    def too_many(self, tree: Any) -> ModelError:
+        return ModelError(
+            f"The term {self.describe(tree)!r} expands to more than {limits.COLUMNS:,} columns, which is the limit. "
+            "Keep only the interactions that you need, as in (a + b + c)**2."
+        )
+
+
+def _is_operator(token: Token, symbol: str) -> bool:
+    return token.kind is Token.Kind.OPERATOR and token.token.startswith(symbol)

@@ -1,0 +1,124 @@
+"""Dask frames and arrays as partitions of rows. Dask schedules; this module only says what each task does."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslm import parallel, progress
+from bayeslm.errors import DataError, ModelError
+from bayeslm.frames.reader import Reader, is_number
+from bayeslm.spec import Rows
+
+
+def is_partitioned(value: Any) -> bool:
+    return type(value).__module__.startswith("dask") and hasattr(value, "__dask_graph__")
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """Each piece is a delayed pair of the data and the row options, as a reader takes them."""
+
+    pieces: list[Any]
+    reader: Reader
+
+    @classmethod
+    def of(
+        cls, data: tuple[Any, ...], options: Mapping[str, Any], reader: Reader, *, fitting: bool = True
+    ) -> "Partitions":
+        import dask
+
+        options = {name: value for name, value in options.items() if value is not None}
+        if fitting and getattr(getattr(reader, "formula", None), "groups", ()):
+            raise ModelError("Group terms need all rows in one process. Pass a pandas frame, or drop the group terms.")
+        constant = {name: value for name, value in options.items() if isinstance(value, str) or is_number(value)}
+        varying = {name: value for name, value in options.items() if name not in constant}
+        if hasattr(data[0], "columns"):
+            if varying or len(data) > 1:
+                raise ModelError(
+                    "With a Dask frame, use glm and give row options as column names or numbers; "
+                    "for linear_model, pass Dask arrays from to_dask_array(lengths=True)."
+                )
+            return cls([dask.delayed(_frame_piece)(piece, constant) for piece in data[0].to_delayed()], reader)
+        if "noise_cov" in varying:
+            raise ModelError("noise_cov= ties all rows together, so it cannot be computed over partitions. Use sigma=.")
+        A = data[0]
+        if A.ndim != 2 or np.isnan(A.shape).any():
+            raise DataError(f"A has shape {A.shape}, but must be a matrix of known size. Call compute_chunk_sizes().")
+        vectors = {name: _blocks(values, name, A) for name, values in [*zip(["y"], data[1:]), *varying.items()]}
+        starts = np.cumsum([0, *A.chunks[0]])
+        pieces = [
+            dask.delayed(_array_piece)(
+                block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], list(reader.names)
+            )
+            for i, block in enumerate(A.rechunk({1: -1}).to_delayed().ravel())
+        ]
+        return cls(pieces, reader)
+
+    def each[R](self, work: Callable[[tuple[Any, ...], dict[str, Any]], R]) -> list[R]:
+        """One pass. If several partitions hold bad rows, the first one's error is raised, as in memory."""
+        import dask
+        from dask.callbacks import Callback
+
+        shared = dask.delayed(_Task(work), traverse=False)  # sent to each worker once, not once a task
+
+        def report(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+            progress.report(len(state["finished"]), len(state["dependencies"]))
+
+        progress.report(0, len(self.pieces))
+        with Callback(posttask=report):
+            results = dask.compute(*(dask.delayed(_Task.run)(shared, piece) for piece in self.pieces))
+        for result in results:
+            if isinstance(result, DataError | ModelError):
+                raise result
+        return list(results)
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]:
+        reader = self.reader
+
+        def on_rows(data: tuple[Any, ...], options: dict[str, Any]) -> list[R]:
+            rows = reader.read(data, options, "fit").rows
+            return [work(rows)] if len(rows) else []
+
+        results = [result for found in self.each(on_rows) for result in found]
+        reader.require_rows(len(results), {})
+        return results
+
+    def read_by(self, reader: Reader) -> "Partitions":
+        return replace(self, reader=reader)
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    work: Callable[..., Any]
+
+    def run(self, piece: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
+        try:
+            with parallel.as_worker(), parallel.serial_blas():
+                return self.work(*piece)
+        except (DataError, ModelError) as error:
+            return error
+
+
+def _blocks(values: Any, name: str, A: Any) -> Any:
+    import dask.array
+
+    array = dask.array.asarray(values if is_partitioned(values) else np.array(values))
+    if array.shape not in ((len(A),), (len(A), 1)):
+        raise DataError(f"{name} has shape {array.shape}, but there are {len(A)} rows. Give one value for each row.")
+    return array.reshape(-1).rechunk((A.chunks[0],)).to_delayed()
+
+
+def _frame_piece(frame: pd.DataFrame, options: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return (frame,), options
+
+
+def _array_piece(
+    A: Any, vectors: dict[str, Any], options: dict[str, Any], start: int, names: list[str]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Rows are labelled by their place in the whole array."""
+    index = pd.RangeIndex(start, start + len(A))
+    labelled = {name: pd.Series(values, index) for name, values in vectors.items()}
+    return (A, labelled.pop("y")) if "y" in labelled else (pd.DataFrame(A, index, names),), options | labelled

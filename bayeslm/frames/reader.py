@@ -1,0 +1,211 @@
+"""What reading a frame and reading arrays share: the response, the row options, and their rules."""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayeslm.errors import DataError, ModelError, listing, suggestion
+from bayeslm.frames.columns import Column, plain, refuse_near_twins, tidy
+from bayeslm.frames.table import Table
+from bayeslm.numerics import Array
+from bayeslm.spec import Group, Observation, Rows
+from bayeslm.spec.rows import OPTIONS
+
+type Purpose = Literal["fit", "predict", "score"]  # scoring reads the response of rows that were not fitted
+
+_RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "offset": (np.isfinite, "finite"),
+    "exposure": (lambda v: v > 0, "positive (drop rows with no exposure)"),
+    "trials": (lambda v: (v >= 1) & (v == np.round(v)), "a whole number of at least 1 (drop rows with no trials)"),
+    "sigma": (lambda v: v > 0, "positive: it is the noise standard deviation"),
+    "var_weights": (lambda v: v > 0, "positive"),
+    "freq_weights": (
+        lambda v: (v >= 0) & (v == np.round(v)),
+        "a repeat count (0, 1, 2, ...); for precisions use var_weights",
+    ),
+    "censored": (lambda v: (v == 0) | (v == 1), "true or false"),
+}
+
+
+class Given(NamedTuple):
+    """Stands for a row option that was given as values, so that new rows need their own."""
+
+
+class Read(NamedTuple):
+    rows: Rows
+    table: Table
+    reader: Any  # the reader, with any new group levels
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reader(ABC):
+    """Turns users' data into `Rows`, the same way at every call. It remembers how the first rows were given."""
+
+    observation: Observation
+    options: dict[str, Any] = field(default_factory=dict)  # a column name, a number, or Given()
+    dropna: bool = False
+    success: Any = None  # the label that counts as 1
+    failure: Any = None
+    skipped: dict[str, int] = field(default_factory=dict)
+
+    @property
+    @abstractmethod
+    def coefficients(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
+        """`data` and `options` are the positional and keyword arguments of a builder, `update` or `predict`."""
+
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        return {}
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return ()
+
+    def labelled(self, names: list[str]) -> tuple[str, ...]:
+        """Coefficient names that differ from each other and from the other parameters' names."""
+        taken = {"beta", *self.observation.family.extras}
+        labels = tuple(f"beta[{name}]" if name in taken else name for name in names)
+        if len(set(labels)) < len(labels):
+            twice = next(label for label in labels if labels.count(label) > 1)
+            raise DataError(f"Two coefficients would be called {twice!r}. Rename one of the columns.")
+        return labels
+
+    def accepted(self) -> set[str]:
+        family = self.observation.family
+        accepted = {"offset", "freq_weights", *family.options}
+        accepted |= {"var_weights"} if family.weighting else set()
+        return accepted | ({"exposure"} if self.observation.link.name == "log" else set())
+
+    def row_options(
+        self, given: Mapping[str, Any], purpose: Purpose, lookup: Callable[[str, Any], Column]
+    ) -> dict[str, Column | float]:
+        """Each option as a number or a column. What is not given is read as it was for the first rows."""
+        chosen = {name: value for name, value in given.items() if value is not None}
+        for name in chosen.keys() - self.accepted():
+            raise self._refusal(name)
+        if "sigma" in chosen and "sigma" not in self.observation.fixed:
+            raise ModelError("sigma is unknown in this model, so rows cannot bring their own. Use var_weights=.")
+        for name, value in self.options.items():
+            if (
+                name in chosen
+                or (purpose != "fit" and name == "freq_weights")
+                or (purpose, name) == ("predict", "censored")
+            ):
+                continue
+            if not isinstance(value, Given):
+                chosen[name] = value
+            elif name != "freq_weights":
+                raise DataError(f"The model was declared with {name}= as values, so new rows need {name}= too.")
+        if "trials" in self.observation.family.options and "trials" not in chosen:
+            raise DataError("The binomial family needs trials=. For outcomes of 0 or 1, use family='bernoulli'.")
+        options: dict[str, Column | float] = {}
+        for name, value in chosen.items():
+            if is_number(value):
+                if not (np.isfinite(number := float(value)) and _RULES[name][0](number)):
+                    raise DataError(f"{name} is {number:g}, but must be finite and {_RULES[name][1]}.")
+                options[name] = number
+                continue
+            column = lookup(name, value)
+            values = column.truths() if name == "censored" else None
+            options[name] = Column(column.name, column.numbers(f"{name}=") if values is None else values)
+        return options
+
+    def _refusal(self, name: str) -> ModelError:
+        family, link = self.observation.family.name, self.observation.link.name
+        if name not in OPTIONS:
+            return ModelError(
+                f"{name}= is not a row option.{suggestion(name, OPTIONS)} They are {listing(self.accepted())}."
+            )
+        way_out = {
+            "exposure": "It needs the log link; under another, use offset= on the link's scale.",
+            "trials": "Use family='binomial'.",
+            "var_weights": "It has no dispersion to weight; use freq_weights= for repeats, trials= or exposure= for sizes.",
+            "censored": "Censoring is for the exponential, weibull and gaussian families.",
+        }.get(name, "Leave it out.")
+        return ModelError(f"{name}= makes no sense for this model ({family} family, {link} link). {way_out}")
+
+    def check_options(self, table: Table) -> None:
+        for name, values in table.options.items():
+            if np.ndim(values) and not (fine := _RULES[name][0](values)).all():
+                row = fine.argmin()
+                raise DataError(f"{name} is {values[row]:g} in row {table.index[row]}, but must be {_RULES[name][1]}.")
+
+    def with_outcomes(self, name: str, levels: list[Any]) -> dict[str, Any]:
+        """The `success` and `failure` labels of a binary response with these levels."""
+        if self.success is None:
+            return {}
+        refuse_near_twins(name, levels, "")
+        others = [tidy(level) for level in levels if tidy(level) != tidy(plain(self.success))]
+        if len(others) > 1 or (len(others) == len(levels) and suggestion(self.success, levels)):
+            raise DataError(
+                f"success={self.success!r} must be one of just two labels of {name!r}, which has {listing(levels)}."
+                f"{suggestion(self.success, others)} For one label against the rest, pass a column of true and false."
+            )
+        return {"success": tidy(plain(self.success)), "failure": others[0] if others else None}
+
+    def response(self, column: Column, table: Table) -> Array:
+        family = self.observation.family
+        if self.success is not None:
+            y = self._outcomes(column, table)
+        elif family.name == "bernoulli" and column.levels is not None:
+            if (truths := column.truths()) is None:
+                raise DataError(
+                    f"The response {column.name!r} has the labels {listing(column.seen)}. "
+                    "Say which counts as 1 with success=, or give 0 and 1, true and false, or yes and no."
+                )
+            y = truths
+        else:
+            y = column.numbers(f"a {family.name} response")
+        if not (fine := family.allows(y)).all():
+            row = fine.argmin()
+            raise DataError(
+                f"The response {column.name!r} is {y[row]:.15g} in row {table.index[row]}, but the {family.name} family "
+                f"takes {family.expects}. Mend that row, or choose another family."
+            )
+        if "trials" in table.options and (over := y > table.options["trials"]).any():
+            row, trials = over.argmax(), np.broadcast_to(table.options["trials"], y.shape)
+            raise DataError(
+                f"The response {column.name!r} is {y[row]:g} in row {table.index[row]}, above its {trials[row]:g} "
+                "trials. trials= counts successes and failures together."
+            )
+        return y.copy()
+
+    def _outcomes(self, column: Column, table: Table) -> Array:
+        labels = [tidy(level) for level in column.seen]
+        failure = self.failure if self.failure is not None else next((x for x in labels if x != self.success), None)
+        for code, label in enumerate(labels):
+            if label not in (self.success, failure):
+                raise DataError(
+                    f"The response {column.name!r} is {label!r} in row {table.index[(column.labelled.values == code).argmax()]}, "
+                    f"but its labels are {self.success!r} and {failure!r}. Mend that row."
+                )
+        return np.array([label == self.success for label in labels], dtype=float)[column.labelled.values]
+
+    @staticmethod
+    def remember(given: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {name: value for name, value in given.items() if value is not None}
+        return {k: v if isinstance(v, str) else float(v) if is_number(v) else Given() for k, v in kept.items()}
+
+    def require_rows(self, count: int, skipped: Mapping[str, int]) -> Self:
+        if not count:
+            left_out = "".join(f" {number} {reason} were left out." for reason, number in skipped.items())
+            raise DataError(f"The data have no rows.{left_out} Give at least one.")
+        return self
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | np.bool_) or (isinstance(value, np.ndarray) and value.ndim == 0)
+
+
+def own_labels(table: Table) -> pd.Index | None:
+    """The rows' labels, unless they are just their positions."""
+    index = table.index
+    return None if isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1 else index

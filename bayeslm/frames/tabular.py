@@ -1,0 +1,221 @@
+"""The reader for `glm`: a formula over a data frame, whole or in partitions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslm.errors import DataError, ModelError
+from bayeslm.frames import columns as cleaning
+from bayeslm.frames.columns import Column
+from bayeslm.frames.design import Design
+from bayeslm.frames.expressions import Call, Name, Node, columns_of
+from bayeslm.frames.factors import Basis, Evaluator, Levels, State, Unlearned, category_arguments
+from bayeslm.frames.formula import Formula, Term, label
+from bayeslm.frames.reader import Purpose, Read, Reader, own_labels
+from bayeslm.frames.table import Frame, Gaps, Table, select
+from bayeslm.numerics import Array
+from bayeslm.spec import Group, Membership, Rows
+
+type Pass = Callable[[Callable[[Table], Any]], list[Any]]  # runs a function on the table of each partition
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FormulaReader(Reader):
+    formula: Formula
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    states: dict[str, State] = field(default_factory=dict)
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each grouping factor
+    population_only: bool = False  # whether to ignore the group terms, for prediction
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.of(self.formula.terms, self.states)
+
+    @cached_property
+    def coefficients(self) -> tuple[str, ...]:
+        return self.labelled(self.design.names)
+
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        return self.design.terms
+
+    @cached_property
+    def _group_designs(self) -> dict[str, tuple[Term, list[tuple[Design, bool]]]]:
+        by_factor: dict[str, tuple[Term, list[tuple[Design, bool]]]] = {}
+        for term in self.formula.groups:
+            designs = by_factor.setdefault(label(term.factor), (term.factor, []))[1]
+            designs.append((Design.of(term.terms, self.states), term.correlated))
+        return by_factor
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        groups = []
+        for factor, (_, designs) in self._group_designs.items():
+            columns: list[str] = []
+            blocks = []
+            for design, correlated in designs:
+                if correlated and len(design.names) > 1:
+                    blocks.append(tuple(range(len(columns), len(columns) + len(design.names))))
+                columns += ["1" if name == "Intercept" else name for name in design.names]
+            if len(set(columns)) < len(columns):
+                twice = next(column for column in columns if columns.count(column) > 1)
+                raise ModelError(
+                    f"Two group terms give {factor!r} an effect of {twice!r}. Write (1 | g) + (0 + x | g)."
+                )
+            groups.append(Group(factor, tuple(columns), tuple(blocks), self.levels.get(factor, ())))
+        return tuple(groups)
+
+    def table(self, data: Any, options: Mapping[str, Any], purpose: Purpose) -> Table:
+        frame = Frame(data)
+        names = self.formula.columns(groups=not self.population_only)
+        if purpose != "predict":
+            names = columns_of(self.formula.response) + names
+        columns = {name: frame.column(name) for name in dict.fromkeys(names)}
+
+        def lookup(name: str, value: Any) -> Column:
+            if isinstance(value, str) and purpose != "fit" and value not in frame.names:
+                raise DataError(f"The new rows need their {name}: add the column {value!r}, or pass {name}=.")
+            return frame.column(value) if isinstance(value, str) else frame.beside(value, name)
+
+        index = pd.RangeIndex(frame.length) if frame.index is None else frame.index
+        chosen = self.row_options(options, purpose, lookup)
+        if purpose == "fit":
+            frame.refuse_total_row(columns.values())
+        return select(index, columns, chosen, dropna=self.dropna, fitting=purpose == "fit", blank=frame.blank)
+
+    def learned(self, over: Pass, options: Mapping[str, Any], *, whole: bool) -> "FormulaReader":
+        """The reader with its levels and transforms learned from all rows: one pass, more for nested transforms."""
+        reader = replace(self, options=self.remember(options))
+        finished = False
+        while not finished:
+            reports = over(lambda table, reader=reader: reader._report(table, whole))  # type: ignore[misc]
+            counts, skips, gaps, lessons = zip(*reports) if reports else ([], [], [], [])
+            sum(gaps, Gaps()).refuse()
+            skipped = {reason: sum(skip.get(reason, 0) for skip in skips) for skip in skips for reason in skip}
+            reader.require_rows(sum(counts), skipped)
+            states = dict(reader.states)
+            for key in dict.fromkeys(key for lesson in lessons for key in lesson):
+                first, *others = (lesson[key] for lesson in lessons if key in lesson)
+                states[key] = first[1](sum((other[0] for other in others), first[0]))
+            finished = all(last for lesson in lessons for _, _, last in lesson.values())
+            reader = replace(reader, states=states, skipped=skipped, **states.pop("outcomes", {}))
+        return reader
+
+    def _report(self, table: Table, whole: bool) -> tuple[int, dict[str, int], Gaps, dict[str, Any]]:
+        """What one partition has to teach: evidence, how to conclude from it, and whether that is the last step."""
+        lessons: dict[str, Any] = {}
+        if table.gaps.found or not len(table):
+            return len(table), table.skipped, table.gaps, lessons
+        self.check_options(table)
+        evaluator = Evaluator(table, self.states, self.functions, whole)
+
+        def factor(node: Node) -> None:
+            if isinstance(value := evaluator.factor(node), Basis):
+                evaluator.state(f"fields {node.text}", lambda: [value.fields], lambda found: {"fields": found[0]})
+
+        def outcomes(node: Node) -> None:
+            column = evaluator.column(node)
+            if self.success is not None and self.failure is None and node is self.formula.response:
+                conclude = lambda found: self.with_outcomes(node.text, found.ordered())  # noqa: E731
+                lessons["outcomes"] = Levels.of(column), conclude, True
+
+        others = [self.formula.response, *self.formula.offsets]
+        others += [_unwrapped(node) for term in self.formula.groups for node in term.factor]
+        for step, node in [(factor, n) for n in self.formula.factors] + [(outcomes, n) for n in others]:
+            try:
+                step(node)
+            except Unlearned as need:
+                last = need.key in (node.text, f"fields {node.text}") and getattr(node, "function", "") not in (
+                    "poly",
+                    "bs",
+                    "cr",
+                    "cc",
+                )
+                lessons[need.key] = need.evidence, need.conclude, last and lessons.get(need.key, (0, 0, True))[2]
+        return len(table), table.skipped, table.gaps, lessons
+
+    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
+        if len(data) != 1:
+            raise ModelError("Give the new rows as one data frame, as to glm.")
+        return self.rows(self.table(data[0], options, purpose), purpose)
+
+    def rows(self, table: Table, purpose: Purpose) -> Read:
+        table.gaps.refuse()
+        self.check_options(table)
+        evaluator = Evaluator(table, self.states, self.functions)
+        nodes = [node for term in self.formula.terms for node in term] if self.population_only else self.formula.factors
+        values = {node.text: evaluator.factor(node) for node in dict.fromkeys(nodes)}
+        with np.errstate(over="ignore", invalid="ignore"):
+            X = self.design.matrix(values, len(table))
+        options = dict(table.options)
+        for node in self.formula.offsets:
+            options["offset"] = options.get("offset", 0.0) + evaluator.column(node).numbers("offset()")
+        y = np.full(len(table), np.nan)
+        if purpose != "predict":
+            y = self.response(evaluator.column(self.formula.response), table)
+        levels, memberships = dict(self.levels), []
+        for name, (factor, designs) in () if self.population_only else self._group_designs.items():
+            codes, levels[name] = _group_codes(name, factor, evaluator, self.levels.get(name))
+            memberships.append(
+                Membership(codes, np.hstack([design.matrix(values, len(table)) for design, _ in designs]))
+            )
+        kept = [name for name in self.formula.columns() if name not in self._in_design] if purpose == "fit" else []
+        source = {name: table.columns[name].as_array().copy() for name in kept}
+        rows = Rows(X, y, options, tuple(memberships), labels=own_labels(table), source=source)
+        return Read(rows, table, self if levels == self.levels else replace(self, levels=levels))
+
+    @cached_property
+    def _in_design(self) -> dict[str, int]:
+        """The frame's columns that are columns of X too, and need not be kept twice."""
+        plain = (term[0].text for term in self.formula.terms if len(term) == 1 and isinstance(term[0], Name))
+        return {name: self.terms[name][0] for name in plain if not self.states[name]}
+
+    def frame(self, rows: Rows) -> dict[str, Array]:
+        """The used columns of fitted rows."""
+        return {name: rows.X[:, column] for name, column in self._in_design.items()} | rows.source
+
+    def categories(self, column: str) -> list[Any] | None:
+        """The levels of a column that the formula treats as a factor, any chosen baseline first."""
+        for node in self.formula.factors:
+            if _unwrapped(node) == Name(column) and "levels" in self.states.get(node.text, {}):
+                levels = self.states[node.text]["levels"]
+                base = getattr(category_arguments(node)[0], "base", None) if isinstance(node, Call) else None
+                return sorted(levels, key=lambda level: level != base)
+        return None
+
+
+def _unwrapped(node: Node) -> Node:
+    return node.arguments[0] if isinstance(node, Call) and node.function == "C" and node.arguments else node
+
+
+def _group_codes(
+    name: str, factor: Term, evaluator: Evaluator, known: tuple[str, ...] | None
+) -> tuple[Array, tuple[str, ...]]:
+    """Each row's level, and the levels: the known ones, then any new ones."""
+    codes, labels = np.zeros(len(evaluator.table), dtype=np.int64), [""]
+    for node in factor:
+        column = evaluator.column(_unwrapped(node))
+        order = Levels.of(column).ordered()
+        rank = evaluator.codes(column, order, lambda level: level)
+        texts = [str(level if node is not _unwrapped(node) else cleaning.tidy(level)) for level in order]
+        if node is _unwrapped(node):
+            cleaning.refuse_near_twins(column.name, order, f", or write C({column.name}) to take them as they are")
+        pairs, codes = np.unique(codes * len(order) + rank, return_inverse=True)
+        labels = [f"{labels[pair // len(order)]}:{texts[pair % len(order)]}" for pair in pairs]
+    labels = [text[1:] for text in labels]
+    if len(set(labels)) < len(labels):
+        raise DataError(f"Different levels of {name!r} would get the same label. Rename those that hold a colon.")
+    if known is None and len(labels) < 2:
+        raise DataError(
+            f"The grouping column {name!r} has only the level {labels[0]!r}, so there is no spread between groups "
+            "to estimate. Drop the group term."
+        )
+    levels = tuple(dict.fromkeys([*(known or ()), *labels]))
+    if known is not None and len(levels) > len(known) and all(node is _unwrapped(node) for node in factor):
+        cleaning.refuse_near_twins(name, levels, "")
+    position = {level: i for i, level in enumerate(levels)}
+    return np.array([position[text] for text in labels], dtype=np.int64)[codes], levels

@@ -1,0 +1,144 @@
+"""A declared model, and the ways to its posterior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslm import fitting
+from bayeslm import progress as bars
+from bayeslm.analytic.llms import LLMS
+from bayeslm.analytic.moments import model_llms
+from bayeslm.frames.reader import Reader
+from bayeslm.numerics import Array, Seed, count, integer_seed
+from bayeslm.posterior import Posterior
+from bayeslm.results import export, text, theory
+from bayeslm.results.classical import Estimate
+from bayeslm.spec import Spec
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What every builder returns. It is immutable, and holds its own copy of the data."""
+
+    _spec: Spec
+    _reader: Reader
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters, in the order of every result."""
+        return list(self._spec.names)
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """Every prior as resolved, defaults included. A builder takes this dict back as `priors=`."""
+        return self._spec.stated_priors()
+
+    def fit(
+        self, *, seed: Seed = None, draws: int = 4000, method: str | None = None, progress: bool = True
+    ) -> Posterior:
+        """The posterior, by the best method for this model: exact if it can be, else `draws` checked draws.
+
+        `method` overrides the choice: "conjugate", "quadrature", "mcmc", "nuts" (PyMC's) or "laplace" (approximate).
+        A fit that takes over two seconds shows its progress, unless `progress` is false.
+
+        >>> import bayeslm as blm
+        >>> blm.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.8, 2.1, 2.9]}).fit().method
+        'quadrature'
+        """
+        seed, draws = integer_seed(seed), count(draws, "draws")
+        with bars.shown("fitting", progress):
+            return Posterior(fitting.fit(self._spec, seed, draws, method), self._reader, seed, draws)
+
+    def to_pymc(self) -> Any:
+        """A new `pm.Model` with the literal priors and likelihood, named dims, and the rows in `pm.Data`.
+
+        >>> import bayeslm as blm
+        >>> blm.normal_location([1.0, 2.0]).to_pymc().free_RVs
+        [sigma, mu]
+        """
+        from bayeslm.ppl.build import build
+
+        self._spec.data.rows("to_pymc()")
+        with np.errstate(all="ignore"):
+            fitting.require_proper(self._spec)
+        return build(self._spec)
+
+    def sample(self, *, complete: bool = False, **keywords: Any) -> Any:
+        """PyMC's NUTS on `to_pymc()`, as an ArviZ `DataTree`. Keywords go to `pm.sample`; four chains by default.
+
+        With `complete`, the tree also gets the groups that `Posterior.to_arviz` has.
+        """
+        from bayeslm.ppl import sample
+
+        tree = sample.nuts(self.to_pymc(), **{"initvals": sample.starting_values(self._spec)} | keywords)
+        if complete:
+            rng = np.random.default_rng(keywords.get("seed", keywords.get("random_seed")))
+            for name, group in export.tree(self._spec, export.chains_of(self._spec, tree), rng, None).children.items():
+                if name != "posterior":
+                    tree[name] = group
+        return tree
+
+    def mle(self) -> Estimate:
+        """The classical fit by maximum likelihood, with R's conventions. The priors play no part.
+
+        >>> import bayeslm as blm
+        >>> blm.glm("y ~ 1", {"y": [1, 1, 1, 0]}, family="bernoulli").mle().coef.round(4).to_dict()
+        {'Intercept': 1.0986}
+        """
+        return Estimate.of(self._spec, self._reader)
+
+    def llms(self, *, seed: Seed = 0) -> LLMS:
+        """The best estimator of the coefficients that is linear in the n responses, from this model's moments.
+
+        The moments are exact where the mean is linear in the coefficients; otherwise simulated, and `exact` is false.
+
+        >>> import bayeslm as blm
+        >>> round(blm.beta_bernoulli([1, 1, 0]).llms()([1, 1, 0]), 12)  # (k + 1) / (n + 2)
+        0.6
+        """
+        return model_llms(self._spec, np.random.default_rng(seed))
+
+    def weights(self) -> pd.Series:
+        """For a location model with known noise: the shares of the prior and of each reading in the posterior mean.
+
+        They are 1/s² and gain_i²/sigma_i² over their sum, and weigh the prior mean and each y_i / gain_i.
+
+        >>> import bayeslm as blm
+        >>> blm.normal_location([5.0], sigma=1, prior=blm.Normal(0, 2)).weights().to_dict()
+        {'prior': 0.2, 0: 0.8}
+        """
+        return theory.weights(self._spec)
+
+    def expected_error(self) -> pd.DataFrame:
+        """With known noise: the error covariance (p, p) of the posterior mean, P⁻¹, which does not depend on y."""
+        return theory.expected_error(self._spec)
+
+    def prior_moments(self, *, seed: Seed = 0) -> tuple[pd.Series, pd.DataFrame]:
+        """The mean (n,) and covariance (n, n) of the responses before they are seen: A m and A S Aᵀ + V."""
+        return theory.prior_moments(self._spec, np.random.default_rng(seed))
+
+    def full_conditional(self, name: str, given: Mapping[str, float] | pd.Series) -> Any:
+        """One coefficient's distribution given all other parameters, as a SciPy Normal with precision P_jj.
+
+        >>> import bayeslm as blm
+        >>> model = blm.linear_model([[1, 1]], [3], prior=blm.Normal(0, 1), sigma=1)
+        >>> round(float(model.full_conditional("x0", {"x1": 1.0}).var()), 12)  # the marginal variance is 2/3
+        0.5
+        """
+        return theory.full_conditional(self._spec, name, given)
+
+    def gibbs(self, *, draws: int = 1000, chains: int = 4, warmup: int = 500, seed: Seed = None) -> dict[str, Array]:
+        """Draws from the full conditionals in turn, as (chain, draw, ...) arrays that `validate` takes as `samples`."""
+        with np.errstate(all="ignore"):
+            fitting.require_proper(self._spec)
+        sizes = count(draws, "draws"), count(chains, "chains"), count(warmup, "warmup", 0)
+        return theory.gibbs(self._spec, *sizes, np.random.default_rng(seed))
+
+    def __repr__(self) -> str:
+        return text.describe(self._spec, self._reader)
+
+    def _repr_html_(self) -> str:
+        return text.preformatted(repr(self))

@@ -1,0 +1,116 @@
+"""The PyMC model: the stated priors and the likelihood on the raw rows."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayeslm.distributions.correlation import correlation_matrix
+from bayeslm.numerics import Array
+from bayeslm.ppl.coefficients import coefficients, scalar
+from bayeslm.spec import Group, Membership, Rows, Spec
+from bayeslm.spec.spec import variable_name
+
+
+def build(spec: Spec) -> Any:
+    rows, observation = spec.data.rows("to_pymc()"), spec.observation
+    coords = {variable.dim: variable.labels for variable in spec.variables if variable.dim}
+    with pm.Model(coords={"row": range(len(rows)), **coords}) as model:
+        extras = {name: scalar(name, spec.priors.others[name]) for name in observation.extras}
+        beta = coefficients(spec, extras.get("sigma"))
+        options = {
+            name: pm.Data(name, value, dims="row" if np.ndim(value) else None) for name, value in rows.options.items()
+        }
+        if observation.is_categorical:
+            eta = beta
+        elif spec.variable == "beta":
+            eta = pt.dot(pm.Data("X", np.ascontiguousarray(rows.X), dims=("row", "coef")), beta) if rows.X.size else 0.0
+        else:
+            eta = pm.Data("X", rows.X[:, 0], dims="row") * beta[0]
+        if "offset" in options:
+            eta = eta + options["offset"]
+        if "exposure" in options:
+            eta = eta + pt.log(options["exposure"])
+        for group, membership in zip(spec.groups, rows.groups):
+            eta = eta + _group_term(spec, group, membership)
+        _observe(spec, rows, eta, observation.fixed | extras, options)
+    return model
+
+
+def _group_term(spec: Spec, group: Group, membership: Membership) -> Any:
+    """Non-centred: standard Normal effects, correlated by an LKJ factor and scaled by their sds."""
+    priors, dim = spec.priors.others, variable_name(f"{group.factor}_level")
+    sds = [scalar(variable_name(name), priors[name]) for name in group.sd_names]
+    effects = [pm.Normal(variable_name(f"z({name})"), dims=dim) for name in group.effect_names]
+    for name, block, _ in group.correlations:
+        factor = pm.LKJCorr(variable_name(f"chol{name.removeprefix('corr')}"), n=len(block), eta=priors[name].eta)
+        for pair, i, j in zip(group.corr_names(block), *np.triu_indices(len(block), 1)):
+            pm.Deterministic(variable_name(pair), pt.dot(factor[i], factor[j]))
+        standard = [effects[column] for column in block]
+        for i, column in enumerate(block):
+            effects[column] = sum(factor[i, j] * standard[j] for j in range(i + 1))
+    level = pm.Data(variable_name(f"level({group.factor})"), membership.level, dims="row")
+    total = 0.0
+    for name, column, sd, effect, values in zip(group.effect_names, group.columns, sds, effects, membership.values.T):
+        term = pm.Deterministic(variable_name(name), sd * effect, dims=dim)[level]
+        total = total + (term if column == "1" else term * pm.Data(variable_name(f"value({name})"), values, dims="row"))
+    return total
+
+
+def _observe(spec: Spec, rows: Rows, eta: Any, extras: dict[str, Any], options: dict[str, Any]) -> None:
+    family, name = spec.observation.family, spec.response_variable
+    y = pm.Data("observed", rows.y.astype(np.int64) if family.discrete else rows.y, dims="row")
+    if rows.noise_cov is not None:
+        pm.MvNormal(name, eta, chol=extras["sigma"] * np.linalg.cholesky(rows.noise_cov), observed=y, dims="row")
+        return
+    if "sigma" in options:
+        extras["sigma"] = options["sigma"]
+    if "var_weights" in options and family.weighting:
+        weighted, power = family.weighting
+        extras[weighted] = extras[weighted] * options["var_weights"] ** power
+    if "trials" in options:
+        extras["trials"] = options["trials"].astype("int64")
+    stable = spec.observation.link.pymc_stable_in(family.domain, pm, pt, eta)
+    if not {"freq_weights", "censored"} & set(options):
+        kind, keywords = family.pymc(pm, pt, stable, **extras)
+        kind(name, **keywords, observed=y, dims="row")
+        return
+
+    def distribution(stable: Any, values: tuple[Any, ...], **size: Any) -> tuple[Any, dict[str, Any]]:
+        kind, keywords = family.pymc(pm, pt, stable, **dict(zip(extras, values)))
+        return kind.dist(**keywords, **size), keywords
+
+    def logp(y: Any, repeats: Any, censored: Any, stable: Any, *values: Any) -> Any:
+        each, keywords = distribution(stable, values)
+        density = pm.logp(each, y)
+        if "censored" in options:
+            density = pt.switch(censored, family.pymc_log_survival(pm, pt, y, **keywords), density)
+        return repeats * density
+
+    def draw(repeats: Any, censored: Any, stable: Any, *rest: Any) -> Any:
+        return distribution(stable, rest[:-1], size=rest[-1])[0]
+
+    inputs = options.get("freq_weights", 1.0), options.get("censored", 0.0), stable, *extras.values()
+    signature = "(),(),(k)->()" if spec.observation.is_categorical else None
+    pm.CustomDist(name, *inputs, logp=logp, dist=draw, signature=signature, observed=y, dims="row")
+
+
+def free_values(spec: Spec, theta: Array) -> tuple[dict[str, Array], Array]:
+    """The model's free variables at rows theta, and by how much their log density exceeds that of theta's own.
+
+    The two differ only in that PyMC states LKJ on the Cholesky factor, and bayeslm on the correlations.
+    """
+    values = {
+        variable.name: theta[:, variable.place if variable.dim else variable.place.start] for variable in spec.variables
+    }
+    excess = np.zeros(len(theta))
+    for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(theta)):
+        standard = effects / theta[:, place][:, : len(group.columns), None]
+        for name, block, within in group.correlations:
+            factor = np.linalg.cholesky(correlation_matrix(theta[:, place][:, within], len(block)))
+            values[variable_name(f"chol{name.removeprefix('corr')}")] = factor
+            standard[:, block] = np.linalg.solve(factor, standard[:, block])
+            excess += np.log(factor.diagonal(axis1=1, axis2=2)) @ np.arange(len(block))[::-1]
+        values |= {variable_name(f"z({name})"): standard[:, i] for i, name in enumerate(group.effect_names)}
+    return values, excess

@@ -1,0 +1,64 @@
+"""PyMC's samplers."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from bayeslm.errors import FitError
+from bayeslm.numerics import integer_seed
+from bayeslm.parallel import threads
+from bayeslm.spec import Spec
+from bayeslm.spec.basis import Basis, extra_start
+
+
+def starting_values(spec: Spec) -> dict[str, float]:
+    """Feasible values on the data's scale, from the declaration alone. `beta` carries its own."""
+    if spec.observation.is_categorical:
+        return {}
+    values = dict(zip(spec.observation.extras, extra_start(spec)))
+    return values if spec.variable == "beta" else values | {spec.variable: Basis.of(spec).start[0]}
+
+
+def nuts(model: Any, **keywords: Any) -> Any:
+    """`pm.sample`, with four chains unless told otherwise. `seed` is another name for `random_seed`."""
+    seed = keywords.pop("seed", keywords.pop("random_seed", None))
+    if isinstance(seed, np.random.Generator):
+        seed = integer_seed(seed)
+    return pm.sample(model=model, random_seed=seed, **{"chains": 4} | keywords)
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def quietly(model: Any, *, slices: bool = False, **keywords: Any) -> Any:
+    """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
+    keywords |= {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
+    with _hushed():
+        if slices or model.discrete_value_vars:
+            keywords.pop("target_accept", None)
+            keywords["cores"] = 1  # PyMC's own samplers start processes, which an unguarded script cannot afford
+        if slices:
+            keywords["step"] = pm.Slice(model.continuous_value_vars, model=model)
+        try:
+            return nuts(model, **keywords)
+        except (RuntimeError, pm.exceptions.SamplingError) as error:
+            raise FitError(f"PyMC could not sample: {str(error).splitlines()[0]}") from error
+
+
+def divergences(tree: Any) -> int:
+    stats = tree.children.get("sample_stats")
+    return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0

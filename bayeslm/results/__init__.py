@@ -1,0 +1,1 @@
+"""What users do with an answer: summaries, prediction, effects, comparison, export and plots."""

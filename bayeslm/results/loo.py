@@ -1,0 +1,123 @@
+"""Leave-one-out cross-validation."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslm import diagnostics, limits
+from bayeslm.answer import Answer, Exact
+from bayeslm.numerics import LOG_2PI, Array, log_mean_exp
+from bayeslm.results.prediction import exact_width, in_blocks
+from bayeslm.spec import Rows, Spec
+
+
+class Pointwise(NamedTuple):
+    """For one repeat of each row. `pareto_k` is None if the values are exact."""
+
+    elpd: Array
+    fitted: Array  # the log predictive density with the row left in
+    pareto_k: Array | None
+    repeats: Array
+    draws: int
+
+    def total(self, values: Array) -> tuple[float, float]:
+        """The sum over all repeats, and its standard error."""
+        total = float(values @ self.repeats)
+        return total, float(np.sqrt((values - total / self.repeats.sum()) ** 2 @ self.repeats))
+
+    @property
+    def good_k(self) -> float:
+        return min(1 - 1 / np.log10(self.draws), 0.7) if self.draws else 0.7
+
+    @property
+    def unreliable(self) -> int:
+        return 0 if self.pareto_k is None else int(np.sum(self.pareto_k > self.good_k))
+
+
+def pointwise(answer: Answer, chains: Callable[[], Array]) -> Pointwise:
+    spec = answer.spec
+    rows = spec.data.rows("loo()")
+    repeats = np.ones(len(rows)) if rows.repeats is None else rows.repeats
+    if isinstance(answer, Exact) and answer.method == "conjugate":
+
+        def both(block: Rows) -> Array:
+            return np.array([answer.leave_one_out(block), answer.log_predictive(block)])
+
+        elpd, fitted = both(rows) if rows.noise_cov is not None else in_blocks(both, rows, exact_width(answer))
+        return Pointwise(elpd, fitted, None, repeats, 0)
+    drawn = chains()
+    theta = drawn.reshape(-1, drawn.shape[2])
+    efficiency = np.mean(
+        [diagnostics.ess(diagnostics.split(drawn[None, :, :, i])) for i in range(min(theta.shape[1], 500))]
+    ) / len(theta)
+    tail = int(3 * (len(theta) / efficiency) ** 0.5 if len(theta) * efficiency > 225 else len(theta) / 5)
+    if rows.noise_cov is not None:
+        elpd, fitted, shape = _smoothed(_given_the_others(spec, rows, theta).T.copy(), tail)
+    else:
+        elpd, fitted, shape = in_blocks(
+            lambda block: _smoothed(spec.log_likelihood(block, theta).T.copy(), tail), rows, len(theta)
+        )
+    return Pointwise(elpd, fitted, shape, repeats, len(theta))
+
+
+def _given_the_others(spec: Spec, rows: Rows, theta: Array) -> Array:
+    """log p(y_i | other rows, theta) under correlated noise."""
+    inverse = np.linalg.inv(np.asarray(rows.noise_cov))
+    variance = (spec.extras(theta) ** 2 if spec.observation.extras else 1.0) / inverse.diagonal()
+    surprise = (rows.y - spec.predictor(rows, theta)) @ inverse / inverse.diagonal()
+    return -0.5 * (surprise**2 / variance + np.log(variance) + LOG_2PI)
+
+
+def _smoothed(log_likelihood: Array, tail: int) -> Array:
+    """Pareto-smoothed importance sampling (Vehtari et al., 2024) as ArviZ does it, for rows (n, draws) at once.
+
+    Returns the LOO density, the fitted density and the Pareto shape, (3, n).
+    """
+    log_likelihood.partition(tail, axis=1)
+    worst = np.sort(log_likelihood[:, : tail + 1])[:, ::-1]  # the cutoff, then the largest weights in rising order
+    lowest = worst[:, -1:]
+    log_weights = lowest - worst
+    raw = np.exp(log_weights)
+    shape, scale = diagnostics.pareto_fit(raw[:, 1:] - raw[:, :1])
+    quantiles = np.expm1(-shape[:, None] * np.log1p(-(np.arange(tail) + 0.5) / tail)) * (scale / shape)[:, None]
+    smooth = np.where(np.isfinite(shape)[:, None], np.minimum(np.log(raw[:, :1] + quantiles), 0), log_weights[:, 1:])
+    body = np.exp(lowest - log_likelihood[:, tail:])
+    # Outside the tail, weight times likelihood is the same for every draw.
+    numerator = np.logaddexp(np.log(body.shape[1]), log_mean_exp(smooth - log_weights[:, 1:]) + np.log(tail))
+    elpd = lowest[:, 0] + numerator - np.log(body.sum(axis=1) + np.exp(smooth).sum(axis=1))
+    fitted = lowest[:, 0] + np.log(((1 / body).sum(axis=1) + (1 / raw[:, 1:]).sum(axis=1)) / log_likelihood.shape[1])
+    if (spread := ~np.isfinite(fitted)).any():
+        fitted[spread] = log_mean_exp(log_likelihood[spread])
+    return np.array([elpd, fitted, shape])
+
+
+def as_arviz(found: Pointwise) -> Any:
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+
+    def each(values: Array | None) -> Any:
+        if values is None or found.repeats.sum() > limits.REPEATS:
+            return None
+        return xr.DataArray(np.repeat(values, found.repeats.astype(int)), dims="row")
+
+    if found.unreliable:
+        warnings.warn(
+            f"The Pareto k of {found.unreliable} row(s) is above {found.good_k:.2f}, so their LOO values are unreliable. "
+            "They are highly influential: see pareto_k, and refit without them to be sure.",
+            stacklevel=3,
+        )
+    elpd, se = found.total(found.elpd)
+    return ELPDDataLOO(
+        elpd=elpd,
+        se=se,
+        p=found.total(found.fitted)[0] - elpd,
+        n_samples=found.draws,
+        n_data_points=int(found.repeats.sum()),
+        scale="log",
+        warning=bool(found.unreliable),
+        good_k=found.good_k,
+        elpd_i=each(found.elpd),
+        pareto_k=each(found.pareto_k),
+    )

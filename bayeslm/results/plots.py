@@ -1,0 +1,268 @@
+"""The plots that ArviZ does not have. Each returns matplotlib objects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from scipy import ndimage, special
+
+from bayeslm import progress
+from bayeslm.answer import Answer, Exact
+from bayeslm.errors import FitError, ModelError, listing, suggestion
+from bayeslm.numerics import Array, interval_levels
+from bayeslm.results.prediction import Predictor
+from bayeslm.results.scenarios import Scenarios
+from bayeslm.spec import Data, Spec
+from bayeslm.spec.simulate import stated_prior_draws
+
+MOST_PANELS = 12
+MOST_POINTS = 5000
+
+
+def literal(name: Any) -> str:
+    """Text that matplotlib will not read as mathematics, or hide from a legend."""
+    shown = f"{name:.4g}" if isinstance(name, float) else str(name)
+    return " " * shown.startswith("_") + shown.replace("$", r"\$")
+
+
+def panels(count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4)) -> tuple[Any, list[Any]]:
+    columns = min(columns, count) if count != 4 else 2
+    rows = -(-count // columns)
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(size[0] * columns, size[1] * rows + 0.3), squeeze=False, layout="constrained"
+    )
+    for ax in axes.flat[count:]:
+        ax.remove()
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.locator_params(axis="x", nbins=5)
+    return figure, list(axes.flat[:count])
+
+
+def _axes(ax: Any) -> Any:
+    return panels(1, size=(6.4, 3.9))[1][0] if ax is None else ax
+
+
+def positions(names: Any, known: Sequence[str], default: Sequence[str]) -> list[int]:
+    chosen = list(default) if names is None else [names] if isinstance(names, str) else list(names)
+    for name in chosen:
+        if name not in known:
+            raise ModelError(f"There is no parameter {name!r}.{suggestion(name, known)} There are {listing(known)}.")
+    return [known.index(name) for name in chosen]
+
+
+def _smooth_density(draws: Array, grid: Array) -> Array:
+    counts = np.histogram(draws, len(grid), (grid[0], grid[-1]))[0]
+    width = np.subtract(*np.quantile(draws, [0.75, 0.25])) * len(draws) ** -0.2 * 0.8 / (grid[1] - grid[0])
+    return ndimage.gaussian_filter1d(counts / len(draws) / (grid[1] - grid[0]), np.clip(width, 1, len(grid) / 2))
+
+
+def prior_posterior(answer: Answer, names: Any, rng: np.random.Generator) -> Any:
+    spec = answer.spec
+    chosen = positions(names, spec.names, spec.population[:MOST_PANELS])
+    low, high = answer.quantile(np.array([0.002, 0.998]))
+    grids = np.linspace(low - (high - low) * 0.6, high + (high - low) * 0.6, 300)
+    curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
+    own = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
+    drawn = stated_prior_draws(spec, max(2_000_000 // len(spec.names), 2000), rng) if spec.priors.proper else None
+    figure, axes = panels(len(chosen))
+    for ax, i in zip(axes, chosen):
+        grid, prior = grids[:, i], own.get(spec.names[i])
+        curve = _smooth_density(answer.draws[:, i], grid) if curves is None else curves[:, i]  # type: ignore[attr-defined]
+        ax.fill_between(grid, curve, alpha=0.35, color="C0", linewidth=0, label="posterior")
+        ax.plot(grid, curve, color="C0")
+        if hasattr(prior, "support") and prior.proper:  # type: ignore[union-attr]
+            ax.plot(grid, np.exp(prior.log_density(grid)), "C1--", label="prior")  # type: ignore[union-attr]
+        elif drawn is not None:
+            ax.plot(grid, _smooth_density(drawn[:, i], grid), "C1--", label="prior")
+        ax.set(title=literal(spec.names[i]), yticks=[], ylim=(0, 1.15 * np.nanmax(curve[np.isfinite(curve)])))
+        ax.spines["left"].set_visible(False)
+    figure.legend(
+        *max((ax.get_legend_handles_labels() for ax in axes), key=lambda pair: len(pair[0])),
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+    )
+    return figure
+
+
+def _band(
+    ax: Any,
+    x: Sequence[Any],
+    lower: Array,
+    upper: Array,
+    discrete: bool,
+    strong: bool,
+    color: str,
+    shift: float,
+    label: str | None = None,
+) -> None:
+    if discrete:
+        ax.vlines(
+            np.arange(len(x)) + shift,
+            lower,
+            upper,
+            color=color,
+            linewidth=3 if strong else 9,
+            alpha=1 if strong else 0.2,
+            label=label,
+        )
+        ax.set_xticks(range(len(x)), [literal(value) for value in x], rotation=45 * (sum(len(str(v)) for v in x) > 60))
+        ax.set_xlim(-0.6, len(x) - 0.4)
+    else:
+        ax.fill_between(x, lower, upper, color=color, alpha=0.35 if strong else 0.13, linewidth=0, label=label)
+
+
+def _shifts(count: int) -> Array:
+    return (np.arange(count) - (count - 1) / 2) * 0.5 / count
+
+
+def fit(predictor: Predictor, x: str | None, by: str | None, prob: float, ax: Any) -> Any:
+    spec = predictor.answer.spec
+    scenarios = Scenarios(spec, predictor.reader)
+    varying = [name for name in scenarios.predictors if len(pd.unique(scenarios.columns[name])) > 1]
+    if x is None and not varying:
+        raise ModelError("plot_fit needs a predictor that varies. Use plot_prior_posterior().")
+    x, fitted, ax = x or varying[0], scenarios.fitted, _axes(ax)
+    grid, discrete = scenarios.grid(x, 100), scenarios.levels(x) is not None or scenarios.is_binary(x)
+    # Bands are for a row of typical size, and are shown with the data per trial or per unit exposure.
+    options = {
+        name: float(np.quantile(value, 0.5, method="lower"))
+        for name, value in fitted.options.items()
+        if name in ("trials", "exposure", "sigma", "var_weights")
+    }
+    size, sizes = (
+        options.get("trials", 1) * options.get("exposure", 1),
+        fitted.option("trials") * fitted.option("exposure"),
+    )
+    strata = [None] if by is None else scenarios.strata(by)
+    shown = np.arange(len(fitted))[:: len(fitted) // MOST_POINTS + 1]
+    stratum = np.zeros(len(fitted), dtype=int) if by is None else _nearest(scenarios.columns[by], strata)
+    place = (
+        _nearest(scenarios.columns[x], grid) + np.random.default_rng(0).uniform(-0.05, 0.05, len(fitted))
+        if discrete
+        else scenarios.columns[x]
+    )
+    for k, (level, shift) in enumerate(zip(strata, _shifts(len(strata)) * discrete)):
+        rows = scenarios.rows({x: grid} | ({} if by is None else {by: level}), options, average=False)
+        mean, mean_lower, mean_upper, _, lower, upper = predictor.values(rows, spec, interval_levels(prob))[:6] / size
+        mine, color, named = shown[stratum[shown] == k], f"C{k}", by is None
+        ax.scatter(
+            place[mine] + shift,
+            (fitted.y / sizes)[mine],
+            s=12,
+            color="0.25" if named else color,
+            alpha=0.7 if len(shown) < 500 else 0.2,
+            linewidths=0,
+            zorder=3,
+        )
+        _band(
+            ax,
+            grid,
+            lower,
+            upper,
+            discrete,
+            False,
+            color,
+            shift,
+            f"{prob:.0%} for a new observation" if named else None,
+        )
+        _band(
+            ax,
+            grid,
+            mean_lower,
+            mean_upper,
+            discrete,
+            True,
+            color,
+            shift,
+            f"{prob:.0%} for the mean" if named else None,
+        )
+        ax.plot(
+            np.arange(len(grid)) + shift if discrete else grid,
+            mean,
+            "o" if discrete else "-",
+            color=color,
+            label=None if named else literal(level),
+        )
+    per = " per trial" if "trials" in options else " per unit exposure" if "exposure" in options else ""
+    ax.set(xlabel=literal(x), ylabel=literal(spec.response) + per)
+    if set(varying) - {x, by}:
+        ax.set_title("Other predictors at typical values", fontsize="small", loc="right", color="0.4")
+    ax.legend(title=by and literal(by), frameon=False)
+    return ax
+
+
+def _nearest(values: Array, levels: list[Any]) -> Array:
+    if values.dtype == object:
+        return pd.Index([str(level).strip() for level in levels]).get_indexer_for(
+            [str(value).strip() for value in values]
+        )
+    return np.abs(values[:, None] - np.array(levels)).argmin(axis=1)
+
+
+def effects(table: pd.DataFrame, response: str, ax: Any) -> Any:
+    ax, (kind, discrete) = _axes(ax), (table.attrs["kind"], table.attrs["discrete"])
+    parts = (
+        [(level, part.droplevel(0)) for level, part in table.groupby(level=0, sort=False)]
+        if table.index.nlevels > 1
+        else [(None, table)]
+    )
+    for k, ((level, part), shift) in enumerate(zip(parts, _shifts(len(parts)))):
+        x = list(part.index)
+        _band(ax, x, part["lower"], part["upper"], discrete, True, f"C{k}", shift)
+        ax.plot(
+            np.arange(len(x)) + shift if discrete else x,
+            part["mean"],
+            "o" if discrete else "-",
+            color=f"C{k}",
+            markersize=8,
+            label=literal(level),
+        )
+    if kind != "prediction":
+        ax.axhline(float(kind == "ratio"), color="0.6", linewidth=1)
+    ax.set(
+        xlabel=literal(table.index.names[-1]),
+        ylabel=f"{f'{kind} of ' * (kind != 'prediction')}expected {literal(response)}",
+    )
+    if len(parts) > 1:
+        ax.legend(title=literal(table.index.names[0]), frameon=False)
+    return ax
+
+
+def residuals(fitted: pd.Series, standardised: pd.Series) -> Any:
+    figure, (against, normal) = panels(2, size=(4.2, 3.2))
+    step = len(fitted) // MOST_POINTS + 1
+    against.scatter(fitted.iloc[::step], standardised.iloc[::step], s=12, alpha=0.6, linewidths=0)
+    against.axhline(0, color="0.5", linewidth=1)
+    against.set(xlabel="fitted value", ylabel="standardised residual")
+    ordered = np.sort(standardised.dropna())
+    ranks = np.unique(
+        np.r_[np.arange(len(ordered))[::step], np.arange(len(ordered))[:50], np.arange(len(ordered))[-50:]]
+    )
+    normal.scatter(special.ndtri((ranks + 0.5) / len(ordered)), ordered[ranks], s=12, alpha=0.6, linewidths=0)
+    normal.axline((0, 0), slope=1, color="0.5", linewidth=1)
+    normal.set(xlabel="Normal quantile", ylabel="ordered residual")
+    return figure
+
+
+def learning(spec: Spec, refit: Callable[[Spec], Answer], name: str | None, prob: float, ax: Any) -> Any:
+    (position,) = positions(name, spec.names, spec.coefficients[-1:] or spec.names[:1])
+    rows, levels = spec.data.rows("plot_learning()"), np.append(interval_levels(prob), 0.5)
+    counts, found = np.unique(np.geomspace(1, len(rows), 20).round().astype(int)), {}
+    for step, count in enumerate(counts):
+        try:
+            found[count] = refit(replace(spec, data=Data([rows[:count]]))).quantile(levels)[:, position]
+        except (ModelError, FitError):  # too few rows as yet for a proper posterior
+            continue
+        progress.report(step + 1, len(counts))
+    ax, (lower, upper, median) = _axes(ax), np.transpose(list(found.values()))
+    _band(ax, list(found), lower, upper, False, True, "C0", 0, f"{prob:.0%} interval")
+    ax.plot(list(found), median, "C0.-", label="median")
+    ax.set(xscale="log", xlabel="rows seen", ylabel=literal(spec.names[position]))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.legend(frameon=False)
+    return ax

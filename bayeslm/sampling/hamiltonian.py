@@ -1,0 +1,107 @@
+"""Many short Hamiltonian chains at once. In whitened coordinates the Gaussian part of the motion is a rotation,
+which is applied exactly, so only the posterior's departure from a Normal limits the step (Shahbaba et al., 2014)."""
+
+import numpy as np
+
+from bayeslm import progress
+from bayeslm.numerics import Array
+from bayeslm.sampling.target import Target
+
+WALKERS = 128
+TURN = 0.6 * np.pi  # a little past a quarter turn, which makes successive draws slightly antithetic
+MOST_STEPS = 24
+
+
+class Ensemble:
+    """`jumps` (k, d) lead to far tails and other modes; Metropolis moves along them follow each trajectory."""
+
+    def __init__(
+        self, target: Target, start: Array, centre: Array, factor: Array, jumps: Array, rng: np.random.Generator
+    ) -> None:
+        self.target, self.centre, self.factor, self.jumps, self.rng = target, centre, factor, jumps, rng
+        self.points = start
+        self.values, self.gradients = target.gradient(start)
+        self.angle = TURN / 3
+
+    def _accept(self, points: Array, values: Array, gradients: Array, log_ratio: Array) -> float:
+        chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))) * np.isfinite(gradients).all(axis=1)
+        moved = self.rng.random(len(points)) < chance
+        self.points = np.where(moved[:, None], points, self.points)
+        self.values = np.where(moved, values, self.values)
+        self.gradients = np.where(moved[:, None], gradients, self.gradients)
+        return float(chance.mean())
+
+    def step(self) -> float:
+        """One trajectory for each walker. Returns the mean acceptance."""
+        steps = int(np.clip(np.ceil(TURN / self.angle - 0.05), 1, MOST_STEPS))
+        angle = min(TURN / steps, self.angle) * self.rng.uniform(0.85, 1.15, (len(self.points), 1))
+        if steps > 4:  # a hard target: some walkers take short steps, which get out of its narrow places
+            angle *= self.rng.choice([1, 1, 1, 0.3], (len(self.points), 1))
+        cos, sin = np.cos(angle), np.sin(angle)
+        position = np.linalg.solve(self.factor, (self.points - self.centre).T).T
+        momentum = self.rng.standard_normal(position.shape)
+        before = self.values - np.vecdot(momentum, momentum) / 2
+        force = self.gradients @ self.factor + position
+        for leap in range(steps):
+            momentum = momentum + angle / 2 * force
+            position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
+            points = self.centre + position @ self.factor.T
+            values, gradients = self.target.gradient(points, value=leap == steps - 1)
+            force = gradients @ self.factor + position
+            force[~np.isfinite(force).all(axis=1)] = 0  # beyond a wall: coast, and perhaps come back
+            momentum = momentum + angle / 2 * force
+        accepted = self._accept(points, values, gradients, values - np.vecdot(momentum, momentum) / 2 - before)
+        for _ in range(2 if len(self.jumps) else 0):
+            count = len(points)
+            sizes = self.rng.choice([-1, 1], count) * np.where(
+                self.rng.random(count) < 0.3, 1, np.exp(self.rng.normal(-0.5, 1.5, count))
+            )
+            points = self.points + sizes[:, None] * self.jumps[self.rng.integers(len(self.jumps), size=count)]
+            values, gradients = self.target.gradient(points)
+            self._accept(points, values, gradients, values - self.values)
+        return accepted
+
+    def warm_up(self, windows: int, length: int) -> None:
+        """Tune the step, and after each window but the last the whitening."""
+        for window in range(windows):
+            points, gradients = [], []
+            for _ in range(length):
+                self.angle = min(self.angle * np.exp(1.2 * (self.step() - 0.8)), TURN)
+                points.append(self.points)
+                gradients.append(self.gradients)
+            if window == 0:  # walkers that started far out in a wall's corner join the others
+                lost = ~(self.values > np.median(self.values) - 10 - 5 * np.sqrt(len(self.centre)))
+                source = np.where(lost, self.rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
+                self.points, self.values, self.gradients = (
+                    self.points[source],
+                    self.values[source],
+                    self.gradients[source],
+                )
+            if window < windows - 1:
+                self._whiten(np.vstack(points[1:]), np.vstack(gradients[1:]))
+
+    def _whiten(self, points: Array, gradients: Array) -> None:
+        """Take the geometric mean of the draws' covariance and the inverse of the gradients'.
+
+        For a Normal target the two sampling errors cancel, so few draws are enough (Seyboldt et al., in nutpie).
+        """
+        positions, forces = np.linalg.solve(self.factor, (points - self.centre).T).T, gradients @ self.factor
+        if not np.isfinite(forces).all():
+            return
+        size = positions.shape[1]
+        ridge = np.eye(size) * size / len(points) / 2
+        spread, stiffness = (np.atleast_2d(np.cov(part.T)) + ridge for part in (positions, forces))
+        root = np.linalg.cholesky(stiffness)
+        values, vectors = np.linalg.eigh(root.T @ spread @ root)
+        change = np.linalg.solve(root.T, vectors * np.maximum(values, 1e-12) ** 0.25)
+        self.centre, self.factor = points.mean(axis=0), self.factor @ change
+
+    def run(self, length: int, thin: int) -> Array:
+        """Chains (4, length, d), each a quarter of the walkers' paths end to end."""
+        each = -(-4 * length // len(self.points))
+        kept = np.empty((len(self.points), each, len(self.centre)))
+        for iteration in range(each * thin):
+            self.step()
+            kept[:, iteration // thin] = self.points
+            progress.report(iteration + 1, each * thin)
+        return kept.reshape(4, -1, kept.shape[2])[:, :length]

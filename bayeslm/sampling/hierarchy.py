@@ -1,0 +1,266 @@
+"""The targets of models with group terms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+
+from bayeslm import limits, parallel
+from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.sampling.target import Target
+from bayeslm.spec import Spec
+from bayeslm.spec.groups import small_cholesky, small_solve
+
+
+@dataclass(frozen=True, eq=False)
+class _Reduced:
+    """The rows, reduced once. The dense unknowns are the other factors' effects, then the coefficients.
+
+    Within each level of the largest factor the rows are rotated so that only q of them involve its effects.
+    """
+
+    factor: Array  # (levels, q, q): those rows' weights on the level's effects
+    between: Array  # (levels, q, dense + 1): their weights on the dense unknowns, and their response
+    within: Array  # (dense + 1, dense + 1): the Gram matrix of all other rows
+    prior: Array  # the same for the dense unknowns' prior
+    origin: Array
+    count: float
+    constant: float
+
+
+@dataclass(frozen=True, eq=False)
+class Collapsed(Target):
+    """A Gaussian model's scales, with its coefficients and group effects integrated out in closed form.
+
+    The largest factor is eliminated level by level, so an evaluation is linear in its levels and free of the rows.
+    """
+
+    @staticmethod
+    def applies(spec: Spec) -> bool:
+        sizes = sorted(len(group.columns) * len(group.levels) for group in spec.groups)
+        dense = sum(sizes[:-1]) + len(spec.coefficients)
+        affordable = (sizes[-1] + dense) * dense**2 <= limits.COLLAPSED_WORK
+        return spec.observation.is_linear and spec.priors.is_gaussian and affordable
+
+    @cached_property
+    def main(self) -> int:
+        return int(np.argmax([len(group.columns) * len(group.levels) for group in self.spec.groups]))
+
+    @cached_property
+    def others(self) -> list[tuple[int, slice]]:
+        """The other factors, each with its place among the dense unknowns."""
+        found, at = [], 0
+        for i, group in enumerate(self.spec.groups):
+            if i != self.main:
+                found.append((i, slice(at, at := at + len(group.columns) * len(group.levels))))
+        return found
+
+    @property
+    def cost(self) -> float:
+        return self.reduced.between.size * (1 + len(self.reduced.within) / 50) + 100
+
+    @cached_property
+    def reduced(self) -> _Reduced:
+        spec, rows, part = self.spec, self.spec.data.rows("A group term"), self.spec.priors.normal
+        repeats = 1.0 if rows.repeats is None else rows.repeats
+        root = np.broadcast_to(np.sqrt(rows.precision * repeats), len(rows))[:, None]
+        origin = spec.survey.least_squares[0]
+        dense = np.column_stack([rows.X @ self.basis.matrix, rows.y - rows.predictor(origin[None])[0]])
+        dense *= root
+        level, values = rows.groups[self.main]
+        levels = len(spec.groups[self.main].levels)
+        orthonormal, factor = _levelwise_qr(level, values * root, levels)
+        rotation = _indicator(level, orthonormal, levels, by_level=True).T
+        rotated = rotation @ dense
+        dense -= rotation.T @ rotated
+        blocks = [
+            _indicator(rows.groups[i].level, rows.groups[i].values * root, len(spec.groups[i].levels))
+            for i, _ in self.others
+        ]
+        sparse = scipy.sparse.hstack([scipy.sparse.csr_array((len(rows), 0)), *blocks], format="csr")
+        crossed, mixed = (rotation @ sparse).toarray(), sparse.T @ dense
+        within = np.block([[(sparse.T @ sparse).toarray() - crossed.T @ crossed, mixed], [mixed.T, dense.T @ dense]])
+        prior = np.eye(len(within))
+        prior_rows = np.column_stack([part.root @ self.basis.matrix, part.root @ (part.origin - origin)])
+        prior[-dense.shape[1] :, -dense.shape[1] :] = prior_rows.T @ prior_rows
+        prior[-1, -1] += 1  # keeps the Cholesky factor defined when the fit is exact; taken off again below
+        count = float(rows.total(1.0))
+        flat = len(origin) - len(part.root)
+        constant = (
+            (rows.total(np.log(rows.precision)) - (count - flat) * LOG_2PI + 1) / 2 + part.log_det + self.basis.log_det
+        )
+        between = np.hstack([crossed, rotated]).reshape(levels, values.shape[1], -1)
+        return _Reduced(factor, between, within, prior, origin, count, float(constant))
+
+    def _population(self, u: Array) -> tuple[Array, Array]:
+        values, log_jacobian = self.scales.values(u)
+        return np.hstack([np.zeros((len(u), len(self.spec.coefficients))), values]), log_jacobian
+
+    def _factorise(self, theta: Array) -> tuple[Array, list[Array], Array, Array]:
+        """sigma, each factor's Cholesky factor, each level's marginal factor, and the dense system's."""
+        spec, reduced = self.spec, self.reduced
+        sigma = spec.extras(theta)[:, 0] if spec.observation.extras else np.ones(len(theta))
+        roots = [group.cholesky(theta[:, place]) for group, place in zip(spec.groups, spec.scale_places)]
+        levels, size, width = reduced.between.shape
+        covariance = (roots[self.main] @ roots[self.main].mT).reshape(len(theta), -1)
+        marginal = (covariance @ self._outer).reshape(len(theta), levels, size, size)
+        marginal[..., range(size), range(size)] += sigma[:, None, None] ** 2
+        marginal = small_cholesky(marginal)
+        whitened = small_solve(marginal, reduced.between).reshape(len(theta), -1, width)
+        system = whitened.mT @ whitened + reduced.within / sigma[:, None, None] ** 2
+        for _ in range(2 if self.others else 0):  # the other factors' effects become standard, from both sides
+            for i, place in self.others:
+                stacked = system[:, place].reshape(len(theta), roots[i].shape[1], -1)
+                system[:, place] = (roots[i].mT @ stacked).reshape(len(theta), -1, width)
+            system = system.mT.copy()
+        return sigma, roots, marginal, _cholesky_or_nan(system + reduced.prior)
+
+    @cached_property
+    def _outer(self) -> Array:
+        """Takes a flattened covariance of the effects to that of each level's rotated rows."""
+        factor = self.reduced.factor
+        return np.einsum("jac,jbd->cdjab", factor, factor).reshape(factor.shape[1] ** 2, -1)
+
+    def _batches(self, count: int) -> list[slice]:
+        return parallel.spans(count, 2 * parallel.BLOCK_CELLS // (self.reduced.between.size + self.reduced.within.size))
+
+    def log_density(self, u: Array) -> Array:
+        theta, log_jacobian = self._population(u)
+        reduced = self.reduced
+        # For the mode, the coefficients are maximised over; only the group effects are integrated out.
+        integrated = len(reduced.within) - 1 - (0 if self.jacobian else len(self.spec.coefficients))
+
+        def of(some: slice) -> Array:
+            sigma, _, marginal, system = self._factorise(theta[some])
+            pivots = system.diagonal(axis1=1, axis2=2)
+            volume = np.log(marginal.diagonal(axis1=2, axis2=3)).sum(axis=(1, 2)) + np.log(pivots[:, :integrated]).sum(
+                axis=1
+            )
+            free_rows = reduced.count - marginal.shape[1] * marginal.shape[2]
+            return reduced.constant - free_rows * np.log(sigma) - volume - pivots[:, -1] ** 2 / 2
+
+        total = np.concatenate(parallel.each(of, self._batches(len(u)))) + log_jacobian * self.jacobian
+        usable = np.isfinite(total) & np.isfinite(theta).all(axis=1)
+        total[usable] += sum(self.spec.scale_log_priors(theta[usable]).values())
+        return np.where(usable & np.isfinite(total), total, -np.inf)
+
+    def _coefficients(self, dense: Array) -> Array:
+        return self.reduced.origin + dense[:, dense.shape[1] - len(self.reduced.origin) :] @ self.basis.matrix.T
+
+    def named(self, u: Array, rng: np.random.Generator) -> Array:
+        spec, reduced = self.spec, self.reduced
+        limits.check_draws(len(u), len(spec.names), "parameters")
+        theta = np.empty((len(u), len(spec.names)))
+        theta[:, : len(spec.population)] = self._population(u)[0]
+
+        def fill(job: tuple[slice, np.random.Generator]) -> None:
+            some, stream = job
+            sigma, roots, marginal, system = self._factorise(theta[some])
+            count, effects = len(sigma), spec.effects(theta[some])
+            dense = _solve_dense(system, stream.standard_normal((count, system.shape[1] - 1)))
+            theta[some, : len(spec.coefficients)] = self._coefficients(dense)
+            for i, place in self.others:
+                effects[i][:] = roots[i] @ dense[:, place].reshape(effects[i].shape)
+            # A draw from the prior, moved by the gap between the data and what that draw would have produced.
+            root, shape = roots[self.main], marginal.shape[:3]
+            unconditioned = root @ stream.standard_normal(effects[self.main].shape)
+            gap = (np.column_stack([-dense, np.ones(count)]) @ reduced.between.reshape(-1, system.shape[1]).T).reshape(
+                shape
+            )
+            gap -= np.einsum("jab,mbj->mja", reduced.factor, unconditioned) + sigma[
+                :, None, None
+            ] * stream.standard_normal(shape)
+            pull = (small_solve(marginal, reduced.factor) * small_solve(marginal, gap[..., None])).sum(axis=2)
+            effects[self.main][:] = unconditioned + root @ root.mT @ pull.mT
+
+        batches = self._batches(len(u))
+        parallel.each(fill, list(zip(batches, rng.spawn(len(batches)))))
+        return theta
+
+    def at_mode(self, u: Array) -> Array:
+        theta = self._population(u[None])[0]
+        system = self._factorise(theta)[3]
+        theta[:, : len(self.spec.coefficients)] = self._coefficients(_solve_dense(system, 0.0))
+        return np.append(theta[0], np.full(len(self.spec.names) - theta.shape[1], np.nan))
+
+    def unbounded(self, theta: Array) -> Array:
+        return self.scales.unbounded(theta[:, len(self.spec.coefficients) : len(self.spec.population)])
+
+    def starts(self) -> Array:
+        return self.scales.start()[None]
+
+
+@dataclass(frozen=True, eq=False)
+class NonCentred(Target):
+    """Any model with group terms, with standardised effects. NUTS samples it; this density serves its evidence."""
+
+    cost = np.inf
+
+    def _theta(self, u: Array) -> tuple[Array, Array]:
+        spec, size = self.spec, len(self.spec.coefficients)
+        theta = u.copy()
+        theta[:, size : len(spec.population)], log_jacobian = self.scales.values(u[:, size : len(spec.population)])
+        for domain, columns in self.basis.bounded:
+            theta[:, columns] = domain.constrain(u[:, columns])
+            log_jacobian += domain.log_slope(u[:, columns]).sum(axis=1)
+        theta[:, :size] = self.basis.shift + theta[:, :size] @ self.basis.matrix.T
+        for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(theta)):
+            effects[:] = group.cholesky(theta[:, place]) @ effects
+        return theta, log_jacobian + self.basis.log_det
+
+    def named(self, u: Array, rng: np.random.Generator) -> Array:
+        return self._theta(u)[0]
+
+    def log_density(self, u: Array) -> Array:
+        theta, log_jacobian = self._theta(u)
+        total = self.spec.log_joint(theta) + log_jacobian
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def unbounded(self, theta: Array) -> Array:
+        spec, size, u = self.spec, len(self.spec.coefficients), theta.copy()
+        u[:, :size] = self.basis.coordinates(theta[:, :size])
+        u[:, size : len(spec.population)] = self.scales.unbounded(theta[:, size : len(spec.population)])
+        for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(u)):
+            effects[:] = small_solve(group.cholesky(theta[:, place]), effects)
+        return u
+
+    def starts(self) -> Array:
+        return np.empty((0, len(self.spec.names)))  # with the effects integrated out, the mode has no closed form
+
+
+def _levelwise_qr(level: Array, values: Array, levels: int) -> tuple[Array, Array]:
+    """Gram-Schmidt within every level at once: values (n, q) = orthonormal (n, q) times its level's factor."""
+    size = values.shape[1]
+    orthonormal, factor = values.copy(), np.zeros((levels, size, size))
+    for a, column in enumerate(orthonormal.T):
+        before = np.sqrt(np.bincount(level, column**2, levels))
+        for b in [*range(a)] * 2:
+            overlap = np.bincount(level, orthonormal[:, b] * column, levels)
+            column -= overlap[level] * orthonormal[:, b]
+            factor[:, b, a] += overlap
+        length = np.sqrt(np.bincount(level, column**2, levels))
+        factor[:, a, a] = np.where(length > 1e-12 * before, length, 0)
+        column *= np.divide(1, length, out=np.zeros(levels), where=factor[:, a, a] > 0)[level]
+    return orthonormal, factor
+
+
+def _indicator(level: Array, values: Array, levels: int, *, by_level: bool = False) -> scipy.sparse.csr_array:
+    """The sparse design (n, q x levels) of a factor's effects, ordered by column or by level."""
+    size = values.shape[1]
+    columns = level[:, None] * size + np.arange(size) if by_level else level[:, None] + levels * np.arange(size)
+    starts = np.arange(0, values.size + 1, size)
+    return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(level), size * levels))
+
+
+def _cholesky_or_nan(matrices: Array) -> Array:
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:  # scales so far out that rounding swamps the matrix
+        if len(matrices) == 1:
+            return np.full_like(matrices, np.nan)
+        return np.concatenate([_cholesky_or_nan(half) for half in np.array_split(matrices, 2)])
+
+
+def _solve_dense(system: Array, noise: Array | float) -> Array:
+    return np.linalg.solve(system[:, :-1, :-1].mT, (system[:, -1, :-1] + noise)[..., None])[..., 0]

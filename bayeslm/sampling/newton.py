@@ -1,0 +1,113 @@
+"""Modes, by Newton's method."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslm import linalg
+from bayeslm.numerics import Array
+from bayeslm.sampling.target import Target
+
+
+class Peak(NamedTuple):
+    point: Array
+    value: float
+    gradient: Array
+    hessian: Array  # minus the Hessian
+    converged: bool
+
+    @property
+    def factor(self) -> Array:
+        """F, with F Fᵀ the covariance of a Normal approximation. At a wall, the slope sets the scale."""
+        return inverse_root(self.hessian + np.outer(self.gradient, self.gradient))
+
+
+def inverse_root(hessian: Array) -> Array:
+    """F with F Fᵀ = hessian⁻¹, after turning any curvature of the wrong sign round."""
+    try:
+        return linalg.invert_upper(np.linalg.cholesky(hessian, upper=True))
+    except np.linalg.LinAlgError:
+        scale = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1e-12))
+        values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
+        return vectors / np.sqrt(np.maximum(np.abs(values), 1e-8)) / scale[:, None]
+
+
+def climb(target: Target, start: Array, tolerance: float, most: int = 100) -> Peak:
+    """Stop when the step would gain less than `tolerance` / 2."""
+    point, (value, gradient, hessian) = start, target.expand(start)
+    logarithmic = target.logarithmic(len(start))
+    if not _finite(value, gradient, hessian):
+        return Peak(point, -np.inf, np.zeros(len(start)), np.eye(len(start)), False)
+    for _ in range(most):
+        factor = inverse_root(hessian)
+        step = factor @ (gradient @ factor)
+        gain, noise = step @ gradient, 1e-14 * abs(value)
+        if gain < tolerance:
+            return Peak(point + step * (gain < 1e-8), value, gradient, hessian, True)
+        step /= max(np.abs(step[logarithmic]).max(initial=0) / 2, 1)
+        trial = target.expand(point + step)
+        if not (_finite(*trial) and (trial[0] > value - noise or gain < 1e-6)):
+            for sizes in (0.5 ** np.arange(1, 7), 0.25 ** np.arange(4, 24)):
+                values = target.log_density(point + sizes[:, None] * step)
+                if values.max() > value:
+                    break
+            step *= sizes[values.argmax()]
+            if not values.max() > value or not _finite(*(trial := target.expand(point + step))):
+                return Peak(point, value, gradient, hessian, bool(gain < 1e-4))
+        point, (value, gradient, hessian) = point + step, trial
+    return Peak(point, value, gradient, hessian, bool(gain < 1e-7))
+
+
+def _finite(value: float, gradient: Array, hessian: Array) -> bool:
+    return bool(np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(hessian).all())
+
+
+def summit(target: Target, start: Array, *, precise: bool) -> Peak:
+    """A mode. Kinks and walls are rounded off, then sharpened step by step: all the way if it must be `precise`."""
+    tolerance = 1e-14 if precise else 1e-3
+    peak = climb(target, start, tolerance, 100 if target.smooth else 20)
+    if target.smooth or (peak.converged and precise):
+        return peak
+    if peak.converged and not target.spec.priors.non_normal:
+        return peak
+    for softness in 10.0 ** -np.arange(0, 13 if precise else 1):
+        peak = climb(replace(target, softness=softness), start, max(tolerance, softness * 1e-4))
+        start = peak.point
+    if not precise and target.spec.observation.bounded:  # the wall's own curvature says nothing of the spread
+        _, gradient, hessian = (
+            replace(target, softness=1e-30).expand(peak.point)
+            if not target.spec.priors.non_normal
+            else (0, peak.gradient, peak.hessian)
+        )
+        peak = peak._replace(gradient=gradient, hessian=hessian)
+    return peak
+
+
+def peaks(target: Target, rng: np.random.Generator, *, precise: bool = False) -> list[Peak]:
+    """The modes that carry mass, the highest first."""
+    starts = target.starts()
+    values = target.log_density(starts)
+    found = [summit(target, starts[values.argmax()], precise=precise)]
+    if target.unimodal or not np.isfinite(found[0].value):
+        return found
+    factor = found[0].factor
+    others = target.other_starts(found[0].point, factor @ factor.T, rng)
+    candidates = np.vstack([starts[np.argsort(values)[:-1]], others[np.isfinite(others).all(axis=1)]])
+    heights, middles = np.split(target.log_density(np.vstack([candidates, (candidates + found[0].point) / 2])), 2)
+    beyond_a_valley = middles < (heights + found[0].value) / 2 - 0.1
+    order = [i for i in np.argsort(-heights) if beyond_a_valley[i] and heights[i] > found[0].value - 30]
+
+    def is_new(point: Array) -> bool:
+        return all(np.abs(np.linalg.solve(peak.factor, point - peak.point)).max() > 0.5 for peak in found)
+
+    for candidate in candidates[order[:8]]:
+        if is_new(candidate) and (peak := summit(target, candidate, precise=precise)).converged and is_new(peak.point):
+            found.append(peak)
+    masses = np.array([log_mass(peak) for peak in found])
+    return sorted((p for p, mass in zip(found, masses) if precise or mass > masses.max() - 12), key=lambda p: -p.value)
+
+
+def log_mass(peak: Peak) -> float:
+    """Laplace's estimate, without its constant."""
+    return peak.value + float(np.linalg.slogdet(peak.factor)[1])

@@ -1,0 +1,108 @@
+"""Well-scaled, unbounded coordinates for the coefficients, and a feasible point, from the declaration alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeslm import linalg
+from bayeslm.domains import POSITIVE, REAL, UNIT, Domain
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+from bayeslm.spec.defaults import extra_priors
+from bayeslm.spec.rows import Rows
+from bayeslm.spec.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """beta = shift + matrix w. A bounded coefficient is its own entry of w, which is the exp or expit of a
+    coordinate; the other entries are coordinates in which the columns are orthogonal. `start` is feasible."""
+
+    start: Array
+    shift: Array
+    matrix: Array
+    bounded: tuple[tuple[Domain, Array], ...]
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Basis":
+        survey, priors = spec.survey, spec.priors
+        size, supports = len(spec.coefficients), np.array(priors.supports)
+        noise = min(survey.least_squares[1], survey.spread)
+        widths = np.full(size, np.inf)
+        for columns, prior in priors.non_normal:
+            widths[columns] = prior.width
+        data = survey.factor(np.arange(size)) * np.sqrt(survey.design.count) / noise
+        stacked = np.vstack([data, priors.normal.root / (noise if priors.normal.scaled else 1), np.diag(1 / widths)])
+        free, bounded = np.flatnonzero(supports == REAL), np.flatnonzero(supports != REAL)
+        order = np.append(free, bounded)
+        triangle = linalg.triangulate(stacked[:, order])
+        triangle[len(free) :] = np.eye(size)[len(free) :]
+        matrix = np.empty((size, size))
+        matrix[np.ix_(order, order)] = linalg.invert_upper(triangle)
+        start = _feasible_point(spec, 1 / linalg.column_lengths(stacked))
+        kinds = tuple((domain, np.flatnonzero(supports == domain)) for domain in (POSITIVE, UNIT) if domain in supports)
+        return cls(start, start - matrix[:, bounded] @ start[bounded], matrix, kinds)
+
+    @cached_property
+    def inverse(self) -> Array:
+        return np.linalg.inv(self.matrix)
+
+    @cached_property
+    def log_det(self) -> float:
+        return linalg.log_det(self.matrix)  # it is triangular but for the order of its entries
+
+    def coordinates(self, beta: Array) -> Array:
+        values = (beta - self.shift) @ self.inverse.T
+        for domain, columns in self.bounded:
+            values[..., columns] = domain.free(beta[..., columns])
+        return values
+
+
+def _feasible_point(spec: Spec, steps: Array) -> Array:
+    """The intercept-only fit if that is allowed, else the point that keeps the means furthest from their limits."""
+    survey, observation, supports = spec.survey, spec.observation, spec.priors.supports
+    constant = survey.constant(np.arange(len(steps)))
+    point = survey.least_squares[0].copy() if constant is None else survey.centre * constant
+    for column, support in enumerate(supports):
+        if not support.contains(point[column]):
+            point[column] = min(steps[column], 0.5) if support is UNIT else steps[column]
+    low, high = sorted(observation.ends)
+
+    def outside(rows: Rows) -> int:
+        eta = rows.predictor(point[None])
+        return int(np.sum((eta <= low) | (eta >= high)))
+
+    if not observation.bounded or not spec.data.total(outside):
+        return point
+
+    from scipy.optimize import linprog
+
+    rows = spec.data.rows(f"Finding a feasible start under the {observation.link.name} link").distinct
+    scale = survey.spread / linalg.column_lengths(rows.X) * np.sqrt(len(rows))
+    sides = [(sign * rows.X * scale, sign * (end - rows.offset)) for sign, end in ((-1, low), (1, high))]
+    for column, support in enumerate(supports):
+        unit = survey.spread * np.eye(len(steps))[[column]]
+        sides += [
+            (sign * unit, sign * end * survey.spread / scale[column])
+            for sign, end in ((-1, support.low), (1, support.high))
+        ]
+    sides = [(left, np.broadcast_to(right, len(left))) for left, right in sides if np.isfinite(right).all()]
+    left, right = (np.concatenate(parts) / survey.spread for parts in zip(*sides))
+    cost, bounds = np.append(np.zeros(len(steps)), -1), [(None, None)] * len(steps) + [(None, 0.3)]
+    result = linprog(cost, np.column_stack([left, np.ones(len(left))]), right, bounds=bounds)
+    if result.status != 0 or result.x[-1] < 1e-9:
+        raise ModelError(
+            f"Under the {observation.link.name} link no coefficients put the mean of every row inside the range of "
+            f"the {observation.family.name} family. Add an intercept, or use the default link."
+        )
+    return result.x[:-1] * scale
+
+
+def extra_start(spec: Spec) -> Array:
+    """Rough values for the extra parameters."""
+    values = {name: float(prior.centre) for name, prior in extra_priors(spec.survey).items()}
+    if "sigma" in values and spec.observation.is_identity:
+        values["sigma"] *= spec.survey.least_squares[1] / spec.survey.scales.sd
+    allowed = (spec.priors.others[name].support.contains(values[name]) for name in spec.observation.extras)
+    return np.array([values[name] if ok else 0.5 for name, ok in zip(spec.observation.extras, allowed)])

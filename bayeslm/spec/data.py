@@ -1,0 +1,85 @@
+"""All the rows of a model: blocks in memory, partitions elsewhere, or both."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Any, Protocol
+
+from bayeslm.errors import ModelError
+from bayeslm.spec.rows import Rows, join
+
+
+class Remote(Protocol):
+    """Rows that are not in this process."""
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]: ...
+
+
+class Absent:
+    """Partitioned rows that stayed behind when their posterior was saved."""
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]:
+        raise ModelError(
+            "This needs the fitted rows, but they were partitioned and are not in the saved file. "
+            "Declare the model on the data again."
+        )
+
+
+class Data:
+    """Engines see rows only through `map` and `statistic`, so data in memory is the case of one partition."""
+
+    def __init__(self, parts: Sequence[Rows | Remote], statistics: dict[str, Any] | None = None) -> None:
+        self._chain: Any = reduce(lambda earlier, part: (earlier, part), parts, None)
+        self.statistics = statistics or {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Data, (self.parts, self.statistics)
+
+    def extended(self, part: Rows | Remote, carry: Callable[[Rows], Any] | None = None) -> "Data":
+        """These rows and more, at a cost that does not depend on these. The statistic `carry` is kept current."""
+        data = Data([])
+        data._chain = (self._chain, part)
+        if carry is not None:
+            added = [carry(part)] if isinstance(part, Rows) else part.map(carry)
+            data.statistics[carry.__name__] = sum(added, self.statistic(carry))
+        return data
+
+    @cached_property
+    def parts(self) -> list[Rows | Remote]:
+        parts, link = [], self._chain
+        while link is not None:
+            link, part = link
+            parts.append(part)
+        local = [part for part in reversed(parts) if isinstance(part, Rows)]
+        return [part for part in reversed(parts) if not isinstance(part, Rows)] + ([join(local)] if local else [])
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.parts[0], Rows)
+
+    def rows(self, purpose: str) -> Rows:
+        if not isinstance(rows := self.parts[0], Rows):
+            raise ModelError(
+                f"{purpose} needs all rows in one process, and partitioned rows are never gathered. "
+                "Declare the model on a sample that fits in memory, such as frame.sample(frac=0.01).compute()."
+            )
+        return rows
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]:
+        """One pass: `work` on each partition that has rows, in order."""
+        return [
+            result for part in self.parts for result in ([work(part)] if isinstance(part, Rows) else part.map(work))
+        ]
+
+    def total(self, work: Callable[[Rows], Any]) -> Any:
+        """One pass: the sum of what `work` returns, entry by entry for tuples."""
+        results = self.map(work)
+        if isinstance(results[0], tuple):
+            return tuple(reduce(operator.add, column) for column in zip(*results))
+        return reduce(operator.add, results)
+
+    def statistic(self, work: Callable[[Rows], Any]) -> Any:
+        """`total(work)`, remembered under the function's name."""
+        if work.__name__ not in self.statistics:
+            self.statistics[work.__name__] = self.total(work)
+        return self.statistics[work.__name__]

@@ -1,0 +1,139 @@
+"""A model's priors, resolved: one for every parameter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslm.distributions import DefaultNormal, Dirichlet, Flat, JointNormal, Normal, Prior, Univariate
+from bayeslm.domains import REAL, Domain
+from bayeslm.errors import ModelError
+from bayeslm.numerics import LOG_2PI, Array
+
+
+class Block(NamedTuple):
+    columns: Array
+    prior: Any
+
+
+class NormalPart(NamedTuple):
+    """All Normal coefficient priors at once: root (beta − origin) is standard Normal, times sigma if `scaled`."""
+
+    root: Array  # (k, p)
+    origin: Array  # (p,)
+    columns: Array  # the k coefficients that it is a density for
+    log_det: float
+    scaled: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """`own` has each coefficient's prior, or None where `joint` covers it. `others` has the other parameters'."""
+
+    own: tuple[Univariate | None, ...]
+    joint: Prior | None
+    others: dict[str, Any]
+
+    @cached_property
+    def joint_columns(self) -> Array:
+        return np.flatnonzero([prior is None for prior in self.own])
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The coefficients' own priors, gathered by kind into priors with vector parameters."""
+        kinds: dict[type, list[tuple[int, Univariate]]] = {}
+        for column, prior in enumerate(self.own):
+            if prior is not None:
+                kinds.setdefault(type(prior), []).append((column, prior))
+        blocks = []
+        for kind, members in kinds.items():
+            columns, priors = zip(*members)
+            stacked = {name: [getattr(prior, name) for prior in priors] for name in priors[0].parameters}
+            blocks.append(Block(np.array(columns), kind(**stacked)))
+        return blocks
+
+    @cached_property
+    def non_normal(self) -> list[Block]:
+        """The blocks that are neither Normal nor flat."""
+        return [block for block in self.blocks if type(block.prior) not in (Normal, Flat)]
+
+    @property
+    def is_gaussian(self) -> bool:
+        return not self.non_normal and not isinstance(self.joint, Dirichlet)
+
+    @cached_property
+    def normal(self) -> NormalPart:
+        size = len(self.own)
+        root, origin, log_det = np.zeros((size, size)), np.zeros(size), 0.0
+        for columns, prior in self.blocks:
+            if type(prior) is Normal:
+                root[columns, columns], origin[columns] = 1 / prior.sigma, prior.mu
+                log_det -= np.log(prior.sigma).sum()
+        if isinstance(self.joint, JointNormal):
+            own_root, mean = self.joint.whitening(len(self.joint_columns))
+            informed = own_root.any(axis=0)
+            rows = self.joint_columns[informed]
+            root[np.ix_(rows, self.joint_columns)] = own_root
+            log_det += np.log(np.abs(own_root[:, informed].diagonal())).sum()  # every joint root is triangular
+            if isinstance(self.joint, DefaultNormal) and self.joint.centres.any():
+                root[rows] += np.outer(own_root @ self.joint.constant, self.joint.centres)
+                mean = mean - self.joint.constant * (self.joint.centres @ origin)
+            origin[self.joint_columns] = mean
+        columns = np.flatnonzero(root.any(axis=1))
+        scaled = isinstance(self.joint, JointNormal) and self.joint.noise is not None
+        return NormalPart(root[columns], origin, columns, float(log_det), scaled)
+
+    @cached_property
+    def improper_columns(self) -> Array:
+        improper = np.array([prior is None or not prior.proper for prior in self.own], dtype=bool)
+        improper[self.normal.columns] = False
+        return np.flatnonzero(improper & (not isinstance(self.joint, Dirichlet)))
+
+    @property
+    def apart_from_flat(self) -> Array:
+        """The coefficients whose Normal prior is not centred on any coefficient with a flat prior."""
+        if isinstance(self.joint, DefaultNormal) and self.joint.centres[self.improper_columns].any():
+            return np.setdiff1d(self.normal.columns, self.joint_columns[self.joint.constant != 0])
+        return self.normal.columns
+
+    @property
+    def proper(self) -> bool:
+        return not self.improper_columns.size and all(prior.proper for prior in self.others.values())
+
+    def require_proper(self, purpose: str) -> None:
+        if not self.proper:
+            improper = {repr(p) for p in (*self.own, self.joint, *self.others.values()) if p and not p.proper}
+            raise ModelError(
+                f"{purpose} needs proper priors, but the model has {' and '.join(sorted(improper))}. "
+                "Give proper priors, or leave them to the defaults."
+            )
+
+    @property
+    def supports(self) -> list[Domain]:
+        return [REAL if prior is None else prior.support for prior in self.own]
+
+    def coefficient_log_density(self, beta: Array, sigma: Any, softness: float = 0.0) -> Array:
+        """(m, p) -> (m,). `sigma` (m,) matters only to a scaled prior. Improper parts count as density 1."""
+        if isinstance(self.joint, Dirichlet):
+            return self.joint.log_density(beta)
+        part = self.normal
+        scale = sigma if part.scaled else 1.0
+        whitened = (beta - part.origin) @ part.root.T
+        total = -0.5 * np.einsum("ij,ij->i", whitened, whitened) / scale**2
+        total += part.log_det - len(part.root) * (np.log(scale) + LOG_2PI / 2)
+        for columns, prior in self.non_normal:
+            total += (prior.softened(softness) if softness else prior).log_density(beta[:, columns]).sum(axis=1)
+        return total
+
+    def draw_coefficients(self, rng: np.random.Generator, count: int, sigma: Any) -> Array:
+        if isinstance(self.joint, Dirichlet):
+            return rng.dirichlet(self.joint.a, count)
+        part = self.normal
+        beta = np.tile(part.origin, (count, 1))
+        for columns, prior in self.non_normal:
+            beta[:, columns] = prior.frozen().rvs((count, len(columns)), random_state=rng)
+        noise = rng.standard_normal((count, len(part.root))) * (np.reshape(sigma, (-1, 1)) if part.scaled else 1.0)
+        noise -= (beta - part.origin) @ part.root.T
+        beta[:, part.columns] += np.linalg.solve(part.root[:, part.columns], noise.T).T
+        return beta

@@ -1,0 +1,91 @@
+"""Draws from the prior, and responses given parameters."""
+
+import numpy as np
+
+from bayeslm import limits, parallel
+from bayeslm.errors import DataError, ModelError
+from bayeslm.numerics import Array
+from bayeslm.spec.rows import Rows
+from bayeslm.spec.spec import Spec
+
+
+def prior_draws(spec: Spec, count: int, rng: np.random.Generator) -> Array:
+    """(count, size). Draws that put a fitted row's mean outside its range are rejected."""
+    spec.priors.require_proper("Drawing from the prior")
+    limits.check_draws(count, len(spec.names), "parameters")
+    if not spec.observation.bounded:
+        return stated_prior_draws(spec, count, rng)
+    kept, batch = np.empty((0, len(spec.names))), max(count, 1000)
+    for attempt in range(1, 1001):
+        theta = stated_prior_draws(spec, batch, rng)
+        kept = np.vstack([kept, theta[_feasible(spec, theta)]])
+        if len(kept) >= count:
+            return kept[:count]
+        if attempt >= 10 and len(kept) < attempt * count / 1000:
+            break
+    raise ModelError(
+        f"Hardly any prior draw keeps every mean in range under the {spec.observation.link.name} link. "
+        "Give priors that respect the range, or use the family's default link."
+    )
+
+
+def _feasible(spec: Spec, theta: Array) -> Array:
+    def violations(rows: Rows) -> Array:
+        alive = np.arange(len(theta))
+        for span in parallel.spans(len(rows), 256):
+            alive = alive[spec.observation.feasible(spec.predictor(rows[span], theta[alive])).all(axis=1)]
+        return 1 - np.bincount(alive, minlength=len(theta))
+
+    return spec.data.total(violations) == 0
+
+
+def stated_prior_draws(spec: Spec, count: int, rng: np.random.Generator) -> Array:
+    """(count, size), whatever they imply for the means."""
+    others = spec.priors.others
+
+    def draw(name: str) -> Array:
+        return others[name].frozen().rvs(count, random_state=rng)
+
+    extras = [draw(name) for name in spec.observation.extras]
+    beta = spec.priors.draw_coefficients(rng, count, extras[0] if extras else None)
+    scales, effects = [], []
+    for group in spec.groups:
+        correlations = (others[name].draw(rng, count, len(block)) for name, block, _ in group.correlations)
+        scales.append(np.column_stack([*map(draw, group.sd_names), *correlations]))
+        standard = rng.standard_normal((count, len(group.columns), len(group.levels)))
+        effects.append((group.cholesky(scales[-1]) @ standard).reshape(count, -1))
+    return np.column_stack([beta, *extras, *scales, *effects])
+
+
+def responses(spec: Spec, rows: Rows, theta: Array, rng: np.random.Generator) -> Array:
+    """One new, uncensored response (m, n) for each draw and row."""
+    limits.check_draws(len(theta), len(rows), "rows")
+    observation, extras = spec.observation, spec.extras(theta)
+    if observation.is_categorical:
+        return observation.family.random(rng, theta, rows=len(rows)).astype(float)
+    if rows.noise_cov is not None:
+        noise = rng.standard_normal((len(theta), len(rows))) @ np.linalg.cholesky(rows.noise_cov).T
+        return spec.predictor(rows, theta) + noise * (extras if extras.size else 1.0)
+    drawn = np.empty((len(theta), len(rows)))
+    spans = parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta))
+
+    def fill(job: tuple[slice, np.random.Generator]) -> None:
+        span, stream = job
+        block = rows[span]
+        mean = checked_means(spec, block, theta, rows.index[span])
+        drawn[:, span] = observation.family.random(stream, mean, **observation.parameters(block, extras))
+
+    parallel.each(fill, list(zip(spans, rng.spawn(len(spans)))))
+    return drawn
+
+
+def checked_means(spec: Spec, rows: Rows, theta: Array, labels: Array) -> Array:
+    """The means (m, n), which must all be inside the family's range."""
+    mean = spec.observation.mean(spec.predictor(rows, theta))
+    if spec.observation.bounded and (outside := np.isnan(mean).mean(axis=0)).any():
+        row = np.flatnonzero(outside)[0]
+        raise DataError(
+            f"In row {labels[row]}, {outside[row]:.1%} of the draws put the mean outside the range of the "
+            f"{spec.observation.family.name} family. Stay nearer the fitted rows, or use the default link."
+        )
+    return mean
