@@ -119,7 +119,7 @@ def _from_narwhals(values: Any) -> pd.Series:
 
     series = nw.from_native(values, series_only=True)
     if series.dtype == nw.Enum:
-        return pd.Series(pd.Categorical(series.to_list(), categories=series.cat.get_categories().to_list()))
+        return pd.Series(pd.Categorical(series.to_list(), categories=list(series.dtype.categories)))
     plain_array = (series.dtype.is_numeric() and series.dtype != nw.Decimal) or series.dtype.is_temporal()
     return pd.Series(series.to_numpy() if plain_array else series.to_list())
 

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class Name:
 @dataclass(frozen=True)
 class Literal:
     text: str
-    value: Any
+    value: Any = field(compare=False)
 
 
 @dataclass(frozen=True)

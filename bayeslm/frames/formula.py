@@ -142,11 +142,10 @@ class _Parse:
                 plain, bar = [*plain[:opened], Token("", kind="value")], None
         if bar is not None:
             raise self.fail("a group term's bracket is never closed")
-        for i in reversed(range(len(plain))):
-            if not plain[i].token:  # where a group term stood
-                if plain[i + 1 :] and plain[i + 1].token not in ("+", "-"):
-                    raise self.fail("group terms are joined to other terms with +")
-                del plain[max(i - 1, 0) : i + 1]
+        while (i := next((i for i, token in enumerate(plain) if not token.token), None)) is not None:
+            if plain[i + 1 :] and plain[i + 1].token not in ("+", "-"):
+                raise self.fail("group terms are joined to other terms with +")
+            del plain[max(i - 1, 0) : i + 1]  # the gap where a group term stood, and its +
         return plain, groups
 
     def placeholder(self, node: Node) -> str:

@@ -24,8 +24,8 @@ class Pointwise(NamedTuple):
 
     def total(self, values: Array) -> tuple[float, float]:
         """The sum over all repeats, and its standard error."""
-        total = float(values @ self.repeats)
-        return total, float(np.sqrt((values - total / self.repeats.sum()) ** 2 @ self.repeats))
+        total, count = float(values @ self.repeats), self.repeats.sum()
+        return total, float(np.sqrt((values - total / count) ** 2 @ self.repeats * count / max(count - 1, 1)))
 
     @property
     def good_k(self) -> float:

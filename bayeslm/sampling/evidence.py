@@ -20,6 +20,8 @@ def bridge(target: Target, chains: Array, rng: np.random.Generator) -> tuple[flo
     shrink = min(max(size / len(shaping) - 0.05, 0) * 2, 1) + 1e-10
     factor = np.linalg.cholesky((1 - shrink) * covariance + shrink * np.diag(covariance.diagonal()))
     reference = Mixture([Component(1.0, centre, factor, 5 + 2 * size)])
+    for _ in range(3 * (size <= 6)):  # in few dimensions a mixture can follow several modes and long tails
+        reference = reference.refitted(shaping, np.zeros(len(shaping)))
     fresh = reference.pairs(2 * len(meeting), rng)[:, 0]
     points = np.vstack([meeting, fresh])
     own, other = np.split(target.log_density(points) - reference.log_density(points), [len(meeting)])

@@ -162,6 +162,7 @@ class Collapsed(Target):
             theta[some, : len(spec.coefficients)] = self._coefficients(dense)
             for i, place in self.others:
                 effects[i][:] = roots[i] @ dense[:, place].reshape(effects[i].shape)
+                dense[:, place] = effects[i].reshape(count, -1)
             # A draw from the prior, moved by the gap between the data and what that draw would have produced.
             root, shape = roots[self.main], marginal.shape[:3]
             unconditioned = root @ stream.standard_normal(effects[self.main].shape)

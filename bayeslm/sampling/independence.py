@@ -56,7 +56,7 @@ def run(target: Target, proposal: Mixture, length: int, group: int, rng: np.rand
             current = step
         states.append(current)
     kept = np.reshape(states, (CHAINS, steps))[:, WARMUP:].ravel()
-    positions = (rng.random((len(kept), 1)) + [0, 0.5]) % 1 * weights[kept, -1:]
+    positions = (rng.random((len(kept), 1)) + np.array([0, 0.5])) % 1 * weights[kept, -1:]
     chosen = np.minimum((positions[:, :, None] >= weights[kept, None]).sum(axis=2), 2 * group - 1)
     draws = trial.points[kept[:, None] * group + chosen % group, chosen // group]
     return draws.reshape(CHAINS, -1, draws.shape[2])[:, :length], trial

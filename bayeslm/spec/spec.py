@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,7 +88,7 @@ class Spec:
         ends = np.cumsum(
             [len(self.coefficients) + len(self.observation.extras), *(len(g.scale_names) for g in self.groups)]
         )
-        return [slice(start, stop) for start, stop in zip(ends, ends[1:])]
+        return [slice(start, stop) for start, stop in pairwise(ends)]
 
     def beta(self, theta: Array) -> Array:
         return theta[:, : len(self.coefficients)]

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayeslm as blm
+
+
+def test_beta_bernoulli_estimates():
+    posterior = blm.beta_bernoulli([1, 1, 0, 1, 0]).fit()
+    assert (posterior.mean["p"], posterior.mode["p"]) == pytest.approx((4 / 7, 3 / 5))
+    assert posterior.marginal("p").cdf(0.3) == pytest.approx(stats.beta(4, 3).cdf(0.3))
+    assert posterior.predict()["mean"].iloc[0] == pytest.approx(4 / 7)
+
+
+def test_the_evidence_of_a_sequence_and_of_its_count_differ_by_the_binomial_coefficient():
+    sequence, counted = blm.beta_bernoulli([1, 1, 0, 1, 0]).fit(), blm.beta_bernoulli(3, trials=5).fit()
+    assert counted.log_evidence == pytest.approx(np.log(1 / 6))
+    assert counted.log_evidence - sequence.log_evidence == pytest.approx(np.log(special.comb(5, 3)))
+
+
+def test_binomial_counts_predict_a_beta_binomial():
+    posterior = blm.beta_bernoulli([3, 8], trials=[10, 12], prior=blm.Beta(2, 1)).fit()
+    table, oracle = posterior.predict(trials=[20, 7]), stats.betabinom([20, 7], 13, 12)
+    np.testing.assert_allclose(
+        table[["mean", "sd", "lower", "upper"]].T, [oracle.mean(), oracle.std(), oracle.ppf(0.05), oracle.ppf(0.95)]
+    )
+    assert posterior.log_predictive([4], trials=[7]).iloc[0] == pytest.approx(oracle.logpmf(4)[1])
+
+
+def test_gamma_poisson_with_exposure():
+    posterior = blm.gamma_poisson([1, 5, 18], exposure=[1, 2, 9], prior=blm.Gamma(1, 1)).fit()
+    assert posterior.quantile(0.2)["rate"] == pytest.approx(stats.gamma(25, scale=1 / 13).ppf(0.2))
+    row, oracle = posterior.predict(exposure=10).iloc[0], stats.nbinom(25, 13 / 23)
+    np.testing.assert_allclose(row[["mean", "sd", "lower", "upper"]], [250 / 13, oracle.std(), *oracle.interval(0.9)])
+    with pytest.raises(blm.DataError, match="exposure"):
+        posterior.predict()
+    with pytest.raises(blm.DataError, match="exposure is 0 in row 1"):
+        blm.gamma_poisson([1, 2], exposure=[1, 0])
+
+
+def test_gamma_exponential_predicts_a_lomax():
+    posterior = blm.gamma_exponential([1.0, 2.5], prior=blm.Gamma(2, 1)).fit()
+    assert posterior.predict()["upper"].iloc[0] == pytest.approx(stats.lomax(4, scale=4.5).ppf(0.95))
+    assert posterior.log_evidence == pytest.approx(
+        stats.lomax(2, scale=1).logpdf(1) + stats.lomax(3, scale=2).logpdf(2.5)
+    )
+
+
+def test_dirichlet_with_a_label_not_yet_seen():
+    posterior = blm.dirichlet_categorical(
+        pd.Categorical(["b", "a", "b"], ["b", "a", "c"]), prior=blm.Dirichlet([1, 2, 3])
+    ).fit()
+    assert posterior.mean.to_dict() == pytest.approx({"p[b]": 1 / 3, "p[a]": 1 / 3, "p[c]": 1 / 3})
+    assert posterior.log_evidence == pytest.approx(np.log(1 / 6 * 2 / 7 * 2 / 8))
+    np.testing.assert_allclose(posterior.cov, stats.dirichlet([3, 3, 3]).cov())
+    assert list(posterior.predict().index) == ["b", "a", "c"]
+    assert set(posterior.predictive_draws()[0]) == {"a", "b", "c"}
+    with pytest.raises(blm.DataError, match="'d'"):
+        posterior.update(["d"])
+
+
+def test_another_prior_goes_to_the_sampler():
+    posterior = blm.beta_bernoulli([1, 0, 1], prior=blm.Normal(0.5, 10)).fit(seed=0)
+    assert posterior.method == "mcmc"
+    assert posterior.mean["p"] == pytest.approx(0.6, abs=0.02)
+
+
+def test_an_improper_rate_is_refused():
+    with pytest.raises(blm.ModelError, match="improper"):
+        blm.gamma_poisson([0, 0], prior=blm.Jeffreys()).fit()
