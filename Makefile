@@ -21,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.bench
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 notebooks: .venv/.dev
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb

@@ -261,6 +261,4 @@ def _values_entry(values: Any) -> dict[str, Any]:
 def _values(entry: dict[str, Any]) -> pd.Index:
     if "numbers" in entry:
         return pd.Index(entry["numbers"])
-    return pd.Index(entry["labels"], dtype=entry["time"]).take(
-        entry["codes"], fill_value=np.nan if -1 in entry["codes"] else None
-    )
+    return pd.Index(entry["labels"] + [None] * (-1 in entry["codes"]), dtype=entry["time"])[entry["codes"]]

@@ -35,6 +35,10 @@ def test_every_prior_works_on_a_coefficient_and_on_sigma_on_both_routes(prior):
     A, y = regression()
     y = y - A[:, 1] * (np.linalg.lstsq(A, y)[0][1] - 0.5)
     for keywords in ({"priors": {"x1": prior}}, {"sigma": prior}):
+        if keywords == {"priors": {"x1": blm.Jeffreys()}}:  # the likelihood does not vanish at zero
+            with pytest.raises(blm.ModelError, match="improper"):
+                blm.linear_model(A, y, **keywords).fit()
+            continue
         assert blm.validate(blm.linear_model(A, y, **keywords), mcmc=False, seed=0).verdict == "agree"
 
 

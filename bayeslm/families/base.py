@@ -78,6 +78,10 @@ class Family(ABC):
         """The same from the keywords that `pymc` gave."""
         raise NotImplementedError
 
+    def pymc_far_tail(self, pt: Any, s: Any) -> Any:
+        """What to add to PyMC's log density where its parameters cannot reach, if anything."""
+        return None
+
     def allows(self, y: Array) -> Array:
         """Which responses are possible."""
         return (y >= 0) & (y == np.round(y)) if self.discrete else self.domain.contains(y)

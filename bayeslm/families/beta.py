@@ -10,9 +10,12 @@ from bayeslm.domains import UNIT
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
 
+# Beyond these log-odds one shape would underflow. There 1 / Γ(shape) = shape, so the log density is linear.
+FAR = 600.0
+
 
 def _shapes(s: Array, kappa: Array) -> tuple[Array, Array]:
-    odds = np.exp(s)
+    odds = np.exp(np.clip(s, -FAR, FAR))
     second = kappa / (1 + odds)
     return second * odds, second
 
@@ -24,17 +27,13 @@ class Beta(Family):
     def kernel(self, y: Array, s: Array, kappa: Array) -> Array:
         first, second = _shapes(s, kappa)
         kernel = (first - 1) * np.log(y) + (second - 1) * np.log1p(-y) - gammaln(first) - gammaln(second)
-        if (far := np.abs(s) > 600).any():  # one shape underflows there, and 1 / Γ(shape) is the shape itself
-            near = np.where(s > 0, y, 1 - y)
-            limit = (kappa - 1) * np.log(near) - np.log1p(-near) - gammaln(kappa) + np.log(kappa) - np.abs(s)
-            kernel = np.where(far, limit, kernel)
-        return kernel
+        return kernel - np.maximum(np.abs(s) - FAR, 0)
 
     def constant(self, y: Array, kappa: Array) -> Array:
         return gammaln(kappa)
 
     def score(self, y: Array, s: Array, kappa: Array) -> Array:
-        first, second = _shapes(np.clip(s, -600, 600), kappa)
+        first, second = _shapes(s, kappa)
         return first * second / kappa * (logit(y) - digamma(first) + digamma(second))
 
     def variance(self, mean: Array, kappa: Array) -> Array:
@@ -48,4 +47,8 @@ class Beta(Family):
         return {"kappa": LogNormal(2.5, 2.5)}
 
     def pymc(self, pm: Any, pt: Any, s: Any, kappa: Any) -> tuple[Any, dict[str, Any]]:
+        s = pt.clip(s, -FAR, FAR)
         return pm.Beta, {"alpha": kappa * pt.sigmoid(s), "beta": kappa * pt.sigmoid(-s)}
+
+    def pymc_far_tail(self, pt: Any, s: Any) -> Any:
+        return -pt.maximum(pt.abs(s) - FAR, 0)

@@ -10,7 +10,7 @@ from bayeslm.distributions.correlation import correlation_matrix
 from bayeslm.numerics import Array
 from bayeslm.ppl.coefficients import coefficients, scalar
 from bayeslm.spec import Group, Membership, Rows, Spec
-from bayeslm.spec.spec import variable_name
+from bayeslm.spec.names import dim_name, variable_name
 
 
 def build(spec: Spec) -> Any:
@@ -40,11 +40,11 @@ def build(spec: Spec) -> Any:
 
 def _group_term(spec: Spec, group: Group, membership: Membership) -> Any:
     """Non-centred: standard Normal effects, correlated by an LKJ factor and scaled by their sds."""
-    priors, dim = spec.priors.others, variable_name(f"{group.factor}_level")
+    priors, dim = spec.priors.others, group.dim
     sds = [scalar(variable_name(name), priors[name]) for name in group.sd_names]
     effects = [pm.Normal(variable_name(f"z({name})"), dims=dim) for name in group.effect_names]
     for name, block, _ in group.correlations:
-        factor = pm.LKJCorr(variable_name(f"chol{name.removeprefix('corr')}"), n=len(block), eta=priors[name].eta)
+        factor = pm.LKJCorr(_factor_name(name), n=len(block), eta=priors[name].eta)
         for pair, i, j in zip(group.corr_names(block), *np.triu_indices(len(block), 1)):
             pm.Deterministic(variable_name(pair), pt.dot(factor[i], factor[j]))
         standard = [effects[column] for column in block]
@@ -56,6 +56,10 @@ def _group_term(spec: Spec, group: Group, membership: Membership) -> Any:
         term = pm.Deterministic(variable_name(name), sd * effect, dims=dim)[level]
         total = total + (term if column == "1" else term * pm.Data(variable_name(f"value({name})"), values, dims="row"))
     return total
+
+
+def _factor_name(correlation: str) -> str:
+    return dim_name(correlation.replace("corr", "chol", 1))  # PyMC names its dims after it
 
 
 def _observe(spec: Spec, rows: Rows, eta: Any, extras: dict[str, Any], options: dict[str, Any]) -> None:
@@ -72,12 +76,14 @@ def _observe(spec: Spec, rows: Rows, eta: Any, extras: dict[str, Any], options: 
     if "trials" in options:
         extras["trials"] = options["trials"].astype("int64")
     stable = spec.observation.link.pymc_stable_in(family.domain, pm, pt, eta)
-    if not {"freq_weights", "censored"} & set(options):
+    walled = spec.observation.bounded and not spec.priors_keep_means_in_range
+    if not (walled or {"freq_weights", "censored"} & set(options) or family.pymc_far_tail(pt, stable) is not None):
         kind, keywords = family.pymc(pm, pt, stable, **extras)
         kind(name, **keywords, observed=y, dims="row")
         return
 
     def distribution(stable: Any, values: tuple[Any, ...], **size: Any) -> tuple[Any, dict[str, Any]]:
+        stable = pt.switch(pt.isnan(stable), 0.0, stable) if walled else stable
         kind, keywords = family.pymc(pm, pt, stable, **dict(zip(extras, values)))
         return kind.dist(**keywords, **size), keywords
 
@@ -86,10 +92,14 @@ def _observe(spec: Spec, rows: Rows, eta: Any, extras: dict[str, Any], options: 
         density = pm.logp(each, y)
         if "censored" in options:
             density = pt.switch(censored, family.pymc_log_survival(pm, pt, y, **keywords), density)
-        return repeats * density
+        if (far_tail := family.pymc_far_tail(pt, stable)) is not None:
+            density += far_tail
+        return pt.switch(pt.isnan(stable), -np.inf, repeats * density) if walled else repeats * density
 
     def draw(repeats: Any, censored: Any, stable: Any, *rest: Any) -> Any:
-        return distribution(stable, rest[:-1], size=rest[-1])[0]
+        drawn = distribution(stable, rest[:-1], size=rest[-1])[0]
+        # PyMC would turn a mean outside its range into a plausible count without a word.
+        return pt.switch(pt.isnan(stable), -1 if family.discrete else np.nan, drawn) if walled else drawn
 
     inputs = options.get("freq_weights", 1.0), options.get("censored", 0.0), stable, *extras.values()
     signature = "(),(),(k)->()" if spec.observation.is_categorical else None
@@ -109,7 +119,7 @@ def free_values(spec: Spec, theta: Array) -> tuple[dict[str, Array], Array]:
         standard = effects / theta[:, place][:, : len(group.columns), None]
         for name, block, within in group.correlations:
             factor = np.linalg.cholesky(correlation_matrix(theta[:, place][:, within], len(block)))
-            values[variable_name(f"chol{name.removeprefix('corr')}")] = factor
+            values[_factor_name(name)] = factor
             standard[:, block] = np.linalg.solve(factor, standard[:, block])
             excess += np.log(factor.diagonal(axis1=1, axis2=2)) @ np.arange(len(block))[::-1]
         values |= {variable_name(f"z({name})"): standard[:, i] for i, name in enumerate(group.effect_names)}

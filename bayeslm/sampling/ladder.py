@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslm import diagnostics, progress
+from bayeslm.domains import POSITIVE
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array
 from bayeslm.sampling import independence
@@ -49,32 +50,33 @@ def sample(target: Target, length: int, rng: np.random.Generator) -> Run:
     raise FitError(problem)
 
 
-def find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
+def _find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
+    _refuse_endless_tails(target)
     progress.rename("finding the mode")
     found = peaks(target, rng)
     if not np.isfinite(found[0].value):
         raise FitError("the density is zero or not finite at every starting point")
-    _refuse_endless_tails(target, found[0])
     return found
 
 
-def _refuse_endless_tails(target: Target, peak: Peak) -> None:
-    """A scale with an improper prior needs a density that falls at both ends."""
-    names = target.spec.population[len(target.spec.coefficients) :]
-    for i, name in enumerate(names):
-        if name in (priors := target.spec.priors.others) and not priors[name].proper:
-            points, at = np.tile(peak.point, (4, 1)), len(peak.point) - len(names) + i
-            points[:, at] = np.clip(target.starts()[0, at], -20, 20) + np.array([-14, -16, 14, 16])
+def _refuse_endless_tails(target: Target) -> None:
+    """A positive parameter with an improper prior needs a density that falls at both ends."""
+    spec, start = target.spec, target.starts()[0]
+    priors = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
+    for at, name in enumerate(spec.population[-len(start) :]):
+        if (prior := priors.get(name)) and not prior.proper and prior.support is POSITIVE:
+            points = np.tile(start, (4, 1))
+            points[:, at] += [-14, -16, 14, 16]
             near, far = target.log_density(points).reshape(2, 2).T
             if np.any(np.isfinite(far) & (far > near - 0.05)):
                 raise ModelError(
-                    f"The posterior is improper: under {priors[name]} the data do not bound {name!r}. "
+                    f"The posterior is improper: under {prior} the data do not bound {name!r}. "
                     "Give it a proper prior, such as the default."
                 )
 
 
 def _attempts(target: Target, length: int, rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
-    found = find_peaks(target, rng)
+    found = _find_peaks(target, rng)
     size, centre, factor = len(found[0].point), found[0].point, found[0].factor
     masses = np.array([log_mass(peak) for peak in found])
     weights = np.exp(masses - masses.max()) + 0.05

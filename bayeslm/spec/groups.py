@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslm.distributions.correlation import correlation_matrix
 from bayeslm.numerics import Array
+from bayeslm.spec.names import dim_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,10 @@ class Group:
     columns: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]  # sets of two or more columns whose effects are correlated
     levels: tuple[str, ...]
+
+    @property
+    def dim(self) -> str:
+        return dim_name(f"{self.factor}_level")
 
     @property
     def effect_names(self) -> list[str]:

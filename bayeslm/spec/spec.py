@@ -9,9 +9,11 @@ import numpy as np
 
 from bayeslm import linalg, parallel
 from bayeslm.distributions import JointNormal
+from bayeslm.domains import REAL
 from bayeslm.numerics import LOG_2PI, Array
 from bayeslm.spec.data import Data
 from bayeslm.spec.groups import Group, small_solve
+from bayeslm.spec.names import variable_name
 from bayeslm.spec.observation import Observation
 from bayeslm.spec.priors import Priors
 from bayeslm.spec.rows import OPTIONS, Rows
@@ -25,11 +27,6 @@ class Variable(NamedTuple):
     place: slice
     dim: str | None = None
     labels: tuple[str, ...] = ()
-
-
-def variable_name(text: str) -> str:
-    """PyMC and netCDF allow no slash in a name."""
-    return text.replace("/", "∕")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +68,7 @@ class Spec:
         at = len(self.population)
         for group in self.groups:
             for name in group.effect_names:
-                place, dim = slice(at, at + len(group.levels)), variable_name(f"{group.factor}_level")
+                place, dim = slice(at, at + len(group.levels)), group.dim
                 found.append(Variable(variable_name(name), place, dim, group.levels))
                 at = place.stop
         return found
@@ -89,6 +86,12 @@ class Spec:
             [len(self.coefficients) + len(self.observation.extras), *(len(g.scale_names) for g in self.groups)]
         )
         return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    @property
+    def priors_keep_means_in_range(self) -> bool:
+        """As a Beta prior does for a probability, and a Gamma prior for a rate."""
+        support = self.priors.supports[0] if self.variable != "beta" else REAL
+        return bool(self.observation.feasible(np.array([support.low, support.high])).all())
 
     def beta(self, theta: Array) -> Array:
         return theta[:, : len(self.coefficients)]

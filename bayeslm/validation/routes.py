@@ -95,7 +95,7 @@ class PyMCSide:
             scale = np.subtract(*np.quantile(draws, [0.8413, 0.1587], axis=0)) / 2 * movable
             scaled = np.divide(draws - draws.mean(axis=0), scale, out=np.zeros_like(draws), where=scale > 0)
             _, sizes, axes = np.linalg.svd(scaled[np.abs(scaled).max(axis=1) < 20][:4000], full_matrices=False)
-            directions = (axes * sizes[:, None] / np.sqrt(min(len(scaled), 4000)))[sizes > 1e-12 * sizes.max()] * scale
+            directions = (axes * sizes[:, None] / np.sqrt(min(len(scaled), 4000)))[sizes > 1e-12 * sizes.max(initial=0)] * scale
         steps = np.eye(len(start))[~movable]
         best, height = identity.best_mode(joint, start, directions, np.vstack([rivals, start + steps, start - steps]))
         errors = (best - start) / np.where(scale > 0, scale, 1)

@@ -76,6 +76,15 @@ def test_predictive_sampling_new_data_and_the_groups_of_sample():
     )
 
 
+def test_predictive_sampling_marks_a_mean_outside_its_range():
+    model = blm.glm("y ~ x", simulated("poisson", 20)[0], family="poisson", link="identity")
+    with model.to_pymc():
+        prior = pm.sample_prior_predictive(200, random_seed=0)
+    negative = (prior["prior"]["beta"] * prior["constant_data"]["X"]).sum("coef") < 0
+    assert negative.any()
+    assert ((prior["prior_predictive"]["y"] == -1) == negative).all()
+
+
 def test_predictive_sampling_with_censoring_and_repeats():
     frame = simulated("weibull", 20)[0]
     model = blm.glm("y ~ x", frame, family="weibull", censored=frame["n"] > 9, freq_weights="n")

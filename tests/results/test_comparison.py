@@ -59,7 +59,8 @@ def test_compare():
     frame = simulated("poisson", 150)[0]
     fits = {formula: blm.glm(formula, frame, family="poisson").fit(seed=0) for formula in ("y ~ 1", "y ~ x")}
     ours, theirs = blm.compare(fits), az.compare({name: fit.to_arviz() for name, fit in fits.items()}, round_to="none")
-    np.testing.assert_allclose(ours[["elpd", "diff_se"]], theirs[["elpd", "dse"]], rtol=1e-8)
+    np.testing.assert_allclose(ours["elpd"], theirs["elpd"], rtol=1e-8)
+    np.testing.assert_allclose(ours["diff_se"], theirs["dse"] * np.sqrt(150 / 149))  # ArviZ divides by n here
     assert ours["log_bayes_factor"]["y ~ 1"] == pytest.approx(fits["y ~ 1"].log_evidence - fits["y ~ x"].log_evidence)
     flat = blm.glm("y ~ x", frame, family="poisson", priors={"beta": blm.Flat()}).fit(seed=0)
     assert blm.compare(fits | {"flat": flat})["log_bayes_factor"].isna().to_dict() == {
