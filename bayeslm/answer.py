@@ -1,9 +1,8 @@
 """What an engine returns: a posterior as arrays, without names. `Posterior` is the layer that adds them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -67,14 +66,18 @@ class Answer(ABC):
 class Exact(Answer):
     """A posterior without Monte Carlo error, computed from one statistic of the rows that can be added up."""
 
-    statistic: ClassVar[Callable[[Rows], Any]]
+    statistic_name = "totals"
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def applies(spec: Spec) -> bool: ...
+    def applies(cls, spec: Spec) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def statistic(cls, rows: Rows) -> Any: ...
 
     def check(self) -> None:
         """Raise if the posterior is improper. More rows never make a proper one improper."""

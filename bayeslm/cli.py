@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +20,8 @@ from bayeslm.validation import validate
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "error": 2, "inconclusive": 3}
 DESCRIPTION = """Run Python files that each define `model` (a bayeslm Model, or a pm.Model together with `claim`), and
-validate them. A file may also define `claim` and `samples`. Exit code: 0 if all agree, 1 if any disagrees, 2 for a usage
-error or a file that fails to run, 3 if any is inconclusive."""
+validate them. A file may also define `claim` and `samples`. Exit code: 0 if all agree, 1 if any disagrees,
+2 for a usage error or a file that fails to run, 3 if any is inconclusive."""
 
 
 class Result(NamedTuple):
@@ -31,10 +32,8 @@ class Result(NamedTuple):
 
 
 def _parser() -> argparse.ArgumentParser:
-    from bayeslm import __version__
-
     parser = argparse.ArgumentParser(prog="bayeslm", description="Bayesian linear models, checked against PyMC.")
-    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("--version", action="version", version=version("bayeslm"))
     command = parser.add_subparsers(required=True, dest="command").add_parser(
         "validate", help="judge model files", description=DESCRIPTION
     )

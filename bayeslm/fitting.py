@@ -78,7 +78,7 @@ def _sample(spec: Spec, length: int, seed: int, *, only_nuts: bool) -> ladder.Ru
 def _nuts(spec: Spec, length: int, seed: int) -> ladder.Run:
     from bayeslm.ppl import build, sample
 
-    model, start = build.build(spec), sample.starting_values(spec)
+    model, start = sample.lean(build.build(spec)), sample.starting_values(spec)
     for attempt, (thin, acceptance) in enumerate([(2, 0.9), (6, 0.97), (16, 0.995)]):
         progress.rename("sampling with NUTS")
         progress.report(attempt, 3)
@@ -108,7 +108,8 @@ def extended(answer: Answer, reader: Reader, data: tuple[Any, ...], options: Map
             return spec, reader
         censored = "censored" in part.options and bool(np.any(part.options["censored"]))
     observation = replace(spec.observation, censored=True) if censored else spec.observation
-    joined = spec.data.extended(part, answer.statistic if isinstance(answer, Exact) else None)
+    carried = (answer.statistic_name, answer.statistic) if isinstance(answer, Exact) else ()
+    joined = spec.data.extended(part, *carried)
     return Spec(
         observation, joined, spec.priors, spec.coefficients, reader.groups, spec.variable, spec.response
     ), reader

@@ -11,14 +11,15 @@ from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 
 RANK_TOLERANCE = 1e-12  # on columns of unit length; NIST's Filip, which has full rank, reaches 2e-10
-GRAM_RCOND = 1e-3  # forming AᵀA squares the condition number, so it is trusted only this far
+GRAM_INFLATION = 1e6  # AᵀA magnifies rounding by the sum of the variance inflation factors; past this, QR is used
 
 
-def absorb(triangle: Array, rows: Array) -> Array:
-    """The upper triangle T with TᵀT = triangleᵀ triangle + rowsᵀ rows, in O(rows x columns²)."""
+def absorb(triangle: Array, rows: Array, *, upper: bool = False) -> Array:
+    """The upper triangle T with TᵀT = triangleᵀ triangle + rowsᵀ rows. Rows that are `upper` cost a third."""
     if not rows.size:
         return triangle
-    return lapack.dtpqrt(0, min(len(triangle), 4 if len(triangle) < 100 else 32), triangle, rows)[0]
+    block = min(len(triangle), 8 if min(rows.shape) < 200 else 32)
+    return lapack.dtpqrt(len(rows) * upper, block, triangle, rows)[0]
 
 
 def triangulate(rows: Array) -> Array:
@@ -122,6 +123,10 @@ class Summary:
             weights = precision if repeats is None else precision * repeats
             log_precision = float(np.log(precision).sum() if repeats is None else np.log(precision) @ repeats)
         shift = _middle(X, y, weights)
+        if n == 1:  # the row is its own shift
+            triangle = np.zeros((p + 2, p + 2))
+            triangle[0, 0] = 1 if weights is None else np.sqrt(weights[0])
+            return cls(shift, triangle, count, log_precision)
 
         def shifted(span: slice) -> Array:
             block = np.empty((span.stop - span.start, p + 2), order="F" if X.flags.f_contiguous else "C")
@@ -147,15 +152,14 @@ class Summary:
             return triangle
 
         gram = sum(parallel.each(lambda share: sum(block.T @ block for block in blocks(share)), shares))
-        triangle = _cholesky_if_accurate(np.asarray(gram))
-        if triangle is None:
-            triangle = triangulate(np.vstack(parallel.each(householder, shares)))
-        return cls(shift, triangle, count, log_precision)
+        if (factor := _cholesky_if_accurate(np.asarray(gram))) is None:
+            factor = triangulate(np.vstack(parallel.each(householder, shares)))
+        return cls(shift, factor, count, log_precision)
 
     def __add__(self, other: "Summary") -> "Summary":
         if not self.count or not other.count:
             return self if self.count else other
-        rows = other.triangle[other.triangle.any(axis=1)]
+        rows = other.triangle[:1].copy() if other.count == 1 else other.triangle[other.triangle.any(axis=1)]
         rows[0, 1:] += rows[0, 0] * (other.shift - self.shift)
         return Summary(
             self.shift, absorb(self.triangle, rows), self.count + other.count, self.log_precision + other.log_precision
@@ -202,7 +206,7 @@ def _cholesky_if_accurate(gram: Array) -> Array | None:
     live = np.ix_(*[np.flatnonzero(lengths)] * 2)  # the shift leaves a constant column all zeros
     lengths = lengths[lengths > 0]
     factor, failed = lapack.dpotrf(gram[live] / np.outer(lengths, lengths))
-    if failed or not lapack.dtrcon(factor)[0] > GRAM_RCOND:
+    if failed or not np.square(invert_upper(factor)).sum() < GRAM_INFLATION:
         return None
     triangle = np.zeros_like(gram)
     triangle[live] = factor * lengths

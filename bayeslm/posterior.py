@@ -63,7 +63,7 @@ class Posterior:
         return getattr(self._answer, "sampler", None) if self.method == "mcmc" else None
 
     def _series(self, values: Array, name: Any) -> pd.Series:
-        return pd.Series(values, _index(tuple(self._answer.spec.names)).copy(), name=name, copy=True)
+        return pd.Series(np.array(values), _index(tuple(self._answer.spec.names)).view(), name=name, copy=False)
 
     @property
     def mean(self) -> pd.Series:

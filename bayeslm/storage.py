@@ -26,7 +26,7 @@ from bayeslm.posterior import Posterior
 from bayeslm.results import export
 from bayeslm.sampling.sampled import Laplace, Sampled
 from bayeslm.spec import Data, Membership, Observation, Rows, Spec
-from bayeslm.spec.data import Absent
+from bayeslm.spec.data import GAUSSIAN, Absent
 from bayeslm.spec.resolve import resolve
 
 FORMAT_VERSION = 1
@@ -126,7 +126,7 @@ def _digest(stored: Mapping[str, Array], chains: Array) -> str:
 
 def _header(posterior: Posterior) -> dict[str, Any]:
     spec, observation = posterior._answer.spec, posterior._answer.spec.observation
-    summary = spec.data.statistics.get(Rows.gaussian_summary.__name__)
+    summary = spec.data.statistics.get(GAUSSIAN)
     return {
         "method": posterior.method,
         "sampler": getattr(posterior._answer, "sampler", None),
@@ -169,7 +169,7 @@ def _declaration(
     reader = _reader(header["reader"], observation, functions)
     if list(reader.coefficients) != header["coefficients"]:
         raise ValueError("its formula does not give its coefficients")
-    statistics = {Rows.gaussian_summary.__name__: Summary(*header["summary"])} if header["summary"] else {}
+    statistics = {GAUSSIAN: Summary(*header["summary"])} if header["summary"] else {}
     data = Data([_rows(header["rows"]) if header["rows"] else Absent()], statistics)
     stated = {key: PRIORS[entry["kind"]](**entry["parameters"]) for key, entry in header["priors"].items()}
     if observation.is_categorical:
@@ -199,13 +199,15 @@ def _reader_entry(reader: Any) -> dict[str, Any]:
 
 
 def _reader(entry: dict[str, Any], observation: Observation, functions: Mapping[str, Any]) -> Reader:
-    common = {name: entry[name] for name in ("dropna", "success", "failure", "skipped")} | {"observation": observation}
+    common: dict[str, Any] = {name: entry[name] for name in ("dropna", "success", "failure", "skipped")} | {
+        "observation": observation
+    }
     common["options"] = {name: Given() if value is None else value for name, value in entry["options"].items()}
     if entry["kind"] != "formula":
         reader = _ARRAY_READERS[entry["kind"]](**common, names=tuple(entry["names"]))
         if isinstance(reader, MatrixReader):
             return replace(reader, headers=entry["headers"] and tuple(entry["headers"]))
-        return replace(reader, column=entry["column"])  # type: ignore[call-arg]
+        return replace(reader, column=entry["column"])
 
     from bayeslm.frames.formula import parse
     from bayeslm.frames.tabular import FormulaReader

@@ -8,7 +8,19 @@ from importlib.metadata import version
 from pathlib import Path
 
 SECTIONS = ("glms", "exact", "startup", "features", "groups", "scale", "validator", "calibration")
-PACKAGES = ("bayeslm", "numpy", "scipy", "pymc", "nutpie", "arviz", "bambi", "numpyro", "scikit-learn", "bayesianbandits", "dask")
+PACKAGES = (
+    "bayeslm",
+    "numpy",
+    "scipy",
+    "pymc",
+    "nutpie",
+    "arviz",
+    "bambi",
+    "numpyro",
+    "scikit-learn",
+    "bayesianbandits",
+    "dask",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -21,7 +33,10 @@ if __name__ == "__main__":
         parser.error(f"no such section: {', '.join(unknown)}")
     if hasattr(os, "sched_setaffinity"):  # the same two cores for everyone
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    print(f"Python {platform.python_version()}, {', '.join(f'{name} {version(name)}' for name in PACKAGES)}; seed {arguments.seed}")
+    print(
+        f"Python {platform.python_version()}, {', '.join(f'{name} {version(name)}' for name in PACKAGES)}; "
+        f"seed {arguments.seed}"
+    )
     for section in arguments.sections or SECTIONS:
         print(f"\n## {section}\n", flush=True)
         importlib.import_module(f"benchmarks.{section}").run(arguments)

@@ -26,18 +26,40 @@ def problem(rng, rows, columns):
 
 
 def fits(A, y):
-    ridge, bandits = median_time(lambda: BayesianRidge(fit_intercept=False).fit(A, y)), median_time(lambda: bandit(A, y))
+    ridge, bandits = (
+        median_time(lambda: BayesianRidge(fit_intercept=False).fit(A, y)),
+        median_time(lambda: bandit(A, y)),
+    )
     gram = median_time(lambda: A.T @ A)
     unknown, known = median_time(lambda: moments(A, y)), median_time(lambda: moments(A, y, **KNOWN))
-    row("{:,} x {:,}".format(*A.shape), duration(unknown), times(ridge / unknown), duration(known), times(bandits / known), duration(gram))
+    row(
+        "{:,} x {:,}".format(*A.shape),
+        duration(unknown),
+        times(ridge / unknown),
+        duration(known),
+        times(bandits / known),
+        duration(gram),
+    )
 
 
 def updates(A, y):
     ours, theirs = blm.linear_model(A, y, **KNOWN).fit(), NormalRegressor(alpha=1, beta=1).fit(A, y)
     one = A[:1], y[:1]
-    alone, peer_alone = median_time(lambda: ours.update(*one), most=2000), median_time(lambda: theirs.partial_fit(*one), most=2000)
-    read, peer_read = median_time(lambda: ours.update(*one).mean, most=2000), median_time(lambda: theirs.partial_fit(*one).coef_, most=2000)
-    row("{:,} x {:,}".format(*A.shape), duration(alone), times(peer_alone / alone), duration(read), times(peer_read / read))
+    alone, peer_alone = (
+        median_time(lambda: ours.update(*one), most=2000),
+        median_time(lambda: theirs.partial_fit(*one), most=2000),
+    )
+    read, peer_read = (
+        median_time(lambda: ours.update(*one).mean, most=2000),
+        median_time(lambda: theirs.partial_fit(*one).coef_, most=2000),
+    )
+    row(
+        "{:,} x {:,}".format(*A.shape),
+        duration(alone),
+        times(peer_alone / alone),
+        duration(read),
+        times(peer_read / read),
+    )
 
 
 def run(arguments):

@@ -42,11 +42,20 @@ def measure(workload, folder, small):
         "validate(samples=)": lambda: blm.validate(claim=posterior, samples=others, progress=False),
     } | ({"validate": lambda: blm.validate(model, seed=0, progress=False)} if small else {})
     rivals = bambi_calls(workload) if small else {}
-    rivals["mle"] = "statsmodels", lambda: sm.GLM.from_formula(workload.formula, workload.frame, family=sm.families.Binomial()).fit().bse
+    rivals["mle"] = (
+        "statsmodels",
+        lambda: sm.GLM.from_formula(workload.formula, workload.frame, family=sm.families.Binomial()).fit().bse,
+    )
     for name, call in calls.items():
         memory, seconds = allocated(call), median_time(call, budget=0.5)
-        ratio = f"{times(median_time(rivals[name][1], budget=2, most=3) / seconds)} {rivals[name][0]}" if name in rivals else ""
-        row(f"{workload.name}, {len(workload.frame):,} rows", f"`{name}`", duration(seconds), f"{memory:,.0f} MB", ratio)
+        ratio = (
+            f"{times(median_time(rivals[name][1], budget=2, most=3) / seconds)} {rivals[name][0]}"
+            if name in rivals
+            else ""
+        )
+        row(
+            f"{workload.name}, {len(workload.frame):,} rows", f"`{name}`", duration(seconds), f"{memory:,.0f} MB", ratio
+        )
 
 
 def run(arguments):
@@ -60,4 +69,10 @@ def run(arguments):
     for family, link in (("gaussian", "identity"), ("poisson", "log")):
         large = workloads.simulate(family, link, 100_000, 5, rng)
         posterior = blm.glm(large.formula, large.frame, **large.options).fit(seed=0, progress=False)
-        row(f"{large.name}, 100,000 rows", "`predict`", duration(median_time(posterior.predict, 0.5)), f"{allocated(posterior.predict):,.0f} MB", "")
+        row(
+            f"{large.name}, 100,000 rows",
+            "`predict`",
+            duration(median_time(posterior.predict, 0.5)),
+            f"{allocated(posterior.predict):,.0f} MB",
+            "",
+        )

@@ -38,9 +38,19 @@ def run(arguments):
     own = apart(_ours, chosen)
     theirs = np.array([apart(_peer, name, chosen) for name in ("bambi", "pymc", "numpyro")])
     ratios = np.array([rate for _, rate, _ in own]) / theirs
-    header("Workload", "Size", "Method", "Time", "Bulk ESS/s", "vs Bambi", "vs PyMC", "vs NumPyro", "Tail ESS/s vs Bambi")
+    header(
+        "Workload", "Size", "Method", "Time", "Bulk ESS/s", "vs Bambi", "vs PyMC", "vs NumPyro", "Tail ESS/s vs Bambi"
+    )
     for k, (each, (seconds, rate, sampler)) in enumerate(zip(chosen, own)):
         size = "{:,} x {}".format(*each.frame.shape)
-        row(each.name, size, sampler, duration(seconds), f"{rate[0]:,.0f}", *map(times, ratios[:, k, 0]), times(ratios[0, k, 1]))
+        row(
+            each.name,
+            size,
+            sampler,
+            duration(seconds),
+            f"{rate[0]:,.0f}",
+            *map(times, ratios[:, k, 0]),
+            times(ratios[0, k, 1]),
+        )
     means = np.exp(np.log(ratios).mean(axis=1))
     row("Geometric mean", "", "", "", "", *map(times, means[:, 0]), times(means[0, 1]))

@@ -20,6 +20,7 @@ def timed(work):
 
 def median_time(work, budget=1.0, most=200):
     """The median of repeated runs after a first that is not counted, unless that one alone spends the budget."""
+    time.sleep(0.3)  # the previous contender's BLAS threads spin for a while
     first = timed(work)[0]
     repeats = int(min(budget / first, most))
     return float(np.median([timed(work)[0] for _ in range(max(repeats, 3))])) if first < 3 * budget else first
@@ -54,7 +55,9 @@ def apart(work, *arguments):
 def smallest_ess(tree, method="bulk"):
     import arviz as az
 
-    found = az.ess(tree["posterior"].to_dataset(), method=method, **({"prob": (0.05, 0.95)} if method == "tail" else {}))
+    found = az.ess(
+        tree["posterior"].to_dataset(), method=method, **({"prob": (0.05, 0.95)} if method == "tail" else {})
+    )
     return min(float(values.min()) for values in found.data_vars.values())
 
 

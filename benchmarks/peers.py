@@ -12,7 +12,9 @@ def bambi_fit(formula, frame, draws=1000, **keywords):
     import bambi
 
     model = bambi.Model(formula, frame, **keywords)
-    return model, model.fit(draws=draws, tune=draws, chains=4, cores=2, inference_method="nutpie", progressbar=False, random_seed=0)
+    return model, model.fit(
+        draws=draws, tune=draws, chains=4, cores=2, inference_method="nutpie", progressbar=False, random_seed=0
+    )
 
 
 def warm_bambi(formula, frame, **keywords):
@@ -22,8 +24,12 @@ def warm_bambi(formula, frame, **keywords):
 
 
 def bambi(workload):
-    formula = workload.formula.replace("y ~", f"p(y, {TRIALS}) ~") if workload.family == "binomial" else workload.formula
-    return warm_bambi(formula, workload.frame, family=BAMBI_FAMILIES.get(workload.family, workload.family), link=workload.link)
+    formula = (
+        workload.formula.replace("y ~", f"p(y, {TRIALS}) ~") if workload.family == "binomial" else workload.formula
+    )
+    return warm_bambi(
+        formula, workload.frame, family=BAMBI_FAMILIES.get(workload.family, workload.family), link=workload.link
+    )
 
 
 def standardised(workload):
@@ -40,7 +46,9 @@ def pymc(workload):
     X, y = standardised(workload)
     with pm.Model() as model:
         eta = X @ pm.Normal("beta", 0, 2.5, shape=X.shape[1])
-        mean = {"logit": pt.sigmoid, "probit": pm.math.invprobit, "log": pt.exp, "identity": lambda x: x}[workload.link](eta)
+        mean = {"logit": pt.sigmoid, "probit": pm.math.invprobit, "log": pt.exp, "identity": lambda x: x}[
+            workload.link
+        ](eta)
 
         def positive(name):
             return pm.LogNormal(name, 1, 2)
@@ -56,7 +64,9 @@ def pymc(workload):
             "exponential": lambda: pm.Exponential("y", 1 / mean, observed=y),
             "weibull": lambda: pm.Weibull("y", alpha := positive("alpha"), mean / pt.gamma(1 + 1 / alpha), observed=y),
             "beta": lambda: pm.Beta("y", mu=mean, nu=positive("kappa"), observed=y),
-            "student_t": lambda: pm.StudentT("y", nu=pm.Gamma("nu", 2, 0.1), mu=mean, sigma=positive("sigma"), observed=y),
+            "student_t": lambda: pm.StudentT(
+                "y", nu=pm.Gamma("nu", 2, 0.1), mu=mean, sigma=positive("sigma"), observed=y
+            ),
         }[workload.family]()
     compiled = nutpie.compile_pymc_model(model)
     return timed(lambda: nutpie.sample(compiled, draws=1000, chains=4, cores=2, seed=0, progress_bar=False))
@@ -78,7 +88,9 @@ def numpyro(workload):
 
     def model():
         eta = X @ numpyro.sample("beta", dist.Normal(jnp.zeros(X.shape[1]), 2.5))
-        mean = {"logit": jax.nn.sigmoid, "probit": jax.scipy.special.ndtr, "log": jnp.exp, "identity": lambda x: x}[workload.link](eta)
+        mean = {"logit": jax.nn.sigmoid, "probit": jax.scipy.special.ndtr, "log": jnp.exp, "identity": lambda x: x}[
+            workload.link
+        ](eta)
         odds = {"logits": eta} if workload.link == "logit" else {"probs": mean}
 
         def positive(name):
@@ -96,7 +108,9 @@ def numpyro(workload):
             "negative_binomial": lambda: dist.NegativeBinomial2(mean, positive("alpha")),
             "gamma": lambda: dist.Gamma(alpha := positive("alpha"), alpha / mean),
             "exponential": lambda: dist.Exponential(1 / mean),
-            "weibull": lambda: dist.Weibull(mean / jax.scipy.special.gamma(1 + 1 / (alpha := positive("alpha"))), alpha),
+            "weibull": lambda: dist.Weibull(
+                mean / jax.scipy.special.gamma(1 + 1 / (alpha := positive("alpha"))), alpha
+            ),
             "beta": lambda: dist.BetaProportion(mean, positive("kappa")),
             "student_t": lambda: dist.StudentT(numpyro.sample("nu", dist.Gamma(2, 0.1)), mean, positive("sigma")),
         }[workload.family]()

@@ -21,6 +21,9 @@ def run(arguments):
     with tempfile.TemporaryDirectory() as folder:
         workload.frame.to_csv(path := f"{folder}/rows.csv")
         commands = ([sys.executable, "-c", script.format(workload.formula, path)] for script in (OURS, BAMBI))
-        ours, theirs = (median_time(lambda c=c: subprocess.run(c, check=True, capture_output=True), budget=20, most=3) for c in commands)
+        ours, theirs = (
+            median_time(lambda c=c: subprocess.run(c, check=True, capture_output=True), budget=20, most=3)
+            for c in commands
+        )
     header("Script", "bayeslm", "Bambi", "Ratio")
     row("logistic, 3,000 x 5", duration(ours), duration(theirs), times(theirs / ours))

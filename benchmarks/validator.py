@@ -24,7 +24,9 @@ def shaped(claim, z):
 def metropolis(rng, claim, size=3):
     """Random-walk chains, which repeat values."""
     x, kept = claim.rvs((4, size), random_state=rng), []
-    for step, threshold in zip(rng.normal(0, 2.4 * claim.std(), (3000, 4, size)), -rng.exponential(size=(3000, 4, size))):
+    for step, threshold in zip(
+        rng.normal(0, 2.4 * claim.std(), (3000, 4, size)), -rng.exponential(size=(3000, 4, size))
+    ):
         proposal = x + step
         gain = 2 * np.log(np.abs(proposal) / x) - step  # of Gamma(3)
         kept.append(x := np.where((proposal > 0) & (threshold < gain), proposal, x))
@@ -40,7 +42,10 @@ CORRECT = {
     "autocorrelated Normal (0.6)": (NORMAL, lambda rng: correlated(autoregressive(rng, 0.6))),
     "antithetic Normal (-0.4)": (NORMAL, lambda rng: correlated(autoregressive(rng, -0.4))),
     "autocorrelated Gamma(3)": (stats.gamma(3), lambda rng: shaped(stats.gamma(3), autoregressive(rng, 0.5))),
-    "the same, claimed by Moments": (blm.Moments(mean=3, sd=3**0.5), lambda rng: shaped(stats.gamma(3), autoregressive(rng, 0.5))),
+    "the same, claimed by Moments": (
+        blm.Moments(mean=3, sd=3**0.5),
+        lambda rng: shaped(stats.gamma(3), autoregressive(rng, 0.5)),
+    ),
     "autocorrelated Student t(3)": (stats.t(3), lambda rng: shaped(stats.t(3), autoregressive(rng, 0.4, 3))),
     "Metropolis on Gamma(3)": (stats.gamma(3), lambda rng: metropolis(rng, stats.gamma(3))),
 }
@@ -50,8 +55,12 @@ WRONG = {
     "one sd 10% too large": lambda z: correlated(z) * (1 + 0.1 * np.eye(5)[0]),
     "one sd 10% too small": lambda z: correlated(z) * (1 - 0.1 * np.eye(5)[0]),
     "one correlation 0.35 for 0.5": lambda z: correlated(z, ONE_PAIR),
-    "right moments, one skewed (Gamma(8))": lambda z: correlated(np.dstack([(shaped(stats.gamma(8), z[..., 0]) - 8) / 8**0.5, z[..., 1:]])),
-    "right moments, one heavy-tailed (t(5))": lambda z: correlated(np.dstack([shaped(stats.t(5), z[..., 0]) * 0.6**0.5, z[..., 1:]])),
+    "right moments, one skewed (Gamma(8))": lambda z: correlated(
+        np.dstack([(shaped(stats.gamma(8), z[..., 0]) - 8) / 8**0.5, z[..., 1:]])
+    ),
+    "right moments, one heavy-tailed (t(5))": lambda z: correlated(
+        np.dstack([shaped(stats.t(5), z[..., 0]) * 0.6**0.5, z[..., 1:]])
+    ),
 }
 
 
@@ -69,8 +78,12 @@ def nuts_reports(rng):
 def tally(name, reports):
     found = Counter()
     for report in reports:
-        healthy = report.verdict != "inconclusive" or not any(word in str(report.reasons) for word in ("R-hat", "ESS", "divergences"))
-        found.update(runs=1, alarms=int(report.verdict == "disagree"), healthy=int(healthy), agree=int(report.verdict == "agree"))
+        healthy = report.verdict != "inconclusive" or not any(
+            word in str(report.reasons) for word in ("R-hat", "ESS", "divergences")
+        )
+        found.update(
+            runs=1, alarms=int(report.verdict == "disagree"), healthy=int(healthy), agree=int(report.verdict == "agree")
+        )
     show(name, found)
     return found
 
@@ -94,4 +107,7 @@ def run(arguments):
     print()
     header("Fault in 4 x 1,000 independent draws", "Caught at the default alpha")
     for name, spoil in WRONG.items():
-        row(name, f"{np.mean([judge(NORMAL, spoil(autoregressive(rng, 0))).verdict == 'disagree' for _ in range(RUNS)]):.1%}")
+        row(
+            name,
+            f"{np.mean([judge(NORMAL, spoil(autoregressive(rng, 0))).verdict == 'disagree' for _ in range(RUNS)]):.1%}",
+        )

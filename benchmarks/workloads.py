@@ -47,7 +47,9 @@ def simulate(family, link, rows, columns, rng):
     """Predictors correlate at 0.3. `columns` counts the intercept."""
     X = np.sqrt(0.7) * rng.normal(size=(rows, columns - 1)) + np.sqrt(0.3) * rng.normal(size=(rows, 1))
     mean = LINKS[link].mean(0.4 + X @ rng.normal(size=columns - 1) * (0.5 if link == "log" else 0.9) / np.sqrt(columns))
-    extras = {name: EXTRAS[name] for name in FAMILIES[family].extras} | ({"trials": TRIALS} if family == "binomial" else {})
+    extras = {name: EXTRAS[name] for name in FAMILIES[family].extras} | (
+        {"trials": TRIALS} if family == "binomial" else {}
+    )
     y = FAMILIES[family].random(rng, mean, **extras).astype(int if FAMILIES[family].discrete else float)
     frame = pd.DataFrame({"y": y} | {f"x{j}": X[:, j] for j in range(columns - 1)})
     return Workload(f"{family}, {link}", family, link, frame)
@@ -65,8 +67,19 @@ def drawn(seed):
     from statsmodels.datasets import anes96, randhie
 
     rng, visits = np.random.default_rng(seed), randhie.load_pandas().data
-    found = [real("election", "bernoulli", "logit", anes96.load_pandas().data.astype({"vote": int}), "vote", ["selfLR", "PID", "age", "educ", "income"])]
+    found = [
+        real(
+            "election",
+            "bernoulli",
+            "logit",
+            anes96.load_pandas().data.astype({"vote": int}),
+            "vote",
+            ["selfLR", "PID", "age", "educ", "income"],
+        )
+    ]
     found.append(real("RAND visits", "poisson", "log", visits, "mdvis", list(visits.columns[1:])))
     for family, link, rows, columns in BANDS:
-        found.append(simulate(family, link, rng.integers(*rows, endpoint=True), rng.integers(*columns, endpoint=True), rng))
+        found.append(
+            simulate(family, link, rng.integers(*rows, endpoint=True), rng.integers(*columns, endpoint=True), rng)
+        )
     return found

@@ -5,7 +5,7 @@ import numpy as np
 from bayeslm.analytic.conjugate import Gaussian
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
-from bayeslm.spec import Rows, Spec
+from bayeslm.spec import Spec
 
 
 class Conditionals:
@@ -13,7 +13,7 @@ class Conditionals:
         if not Gaussian.applies(spec):
             raise ModelError("Full conditionals need a Gaussian linear model with Normal or flat coefficient priors.")
         self.spec, self.part = spec, spec.priors.normal
-        self.summary = spec.data.statistic(Rows.gaussian_summary)
+        self.summary = spec.data.gaussian_summary
         self.factor = self.summary.factor(self.part.origin)
 
     def normal(self, j: int, beta: Array, sigma: Array) -> tuple[Array, Array]:

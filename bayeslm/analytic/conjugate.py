@@ -14,20 +14,25 @@ from bayeslm.distributions import Jeffreys, RootInverseGamma
 from bayeslm.errors import ModelError
 from bayeslm.numerics import LOG_2PI, Array
 from bayeslm.spec import Rows, Spec
+from bayeslm.spec.data import GAUSSIAN
 
 
 class Gaussian(Exact):
     """What the exact Gaussian answers share. Given sigma, the coefficients are Normal."""
 
-    statistic = staticmethod(Rows.gaussian_summary)
+    statistic_name = GAUSSIAN
 
-    @staticmethod
-    def applies(spec: Spec) -> bool:
+    @classmethod
+    def statistic(cls, rows: Rows) -> linalg.Summary:
+        return rows.gaussian_summary()
+
+    @classmethod
+    def applies(cls, spec: Spec) -> bool:
         return spec.observation.is_linear and spec.priors.is_gaussian and not spec.groups
 
     @cached_property
     def summary(self) -> linalg.Summary:
-        return self.spec.data.statistic(Rows.gaussian_summary)
+        return self.spec.data.gaussian_summary
 
     @cached_property
     def data_factor(self) -> Array:
@@ -36,8 +41,10 @@ class Gaussian(Exact):
 
     def joined_with_prior(self, sigma: float = 1.0) -> Array:
         """The triangle [[T, t], [0, r]]: TᵀT is the precision, T⁻¹t the mean's shift, and r² what is left over."""
-        root = self.spec.priors.normal.root
-        return linalg.absorb(self.data_factor / sigma, np.hstack([root, np.zeros((len(root), 1))]))
+        part = self.spec.priors.normal
+        rows = np.zeros((len(part.root), len(self.data_factor)), order="F")
+        rows[:, :-1] = part.root
+        return linalg.absorb(self.data_factor / sigma, rows, upper=part.upper)
 
     @property
     def flat_count(self) -> int:
@@ -97,8 +104,8 @@ class _Sigma:
 class GaussianConjugate(Gaussian):
     method = "conjugate"
 
-    @staticmethod
-    def applies(spec: Spec) -> bool:
+    @classmethod
+    def applies(cls, spec: Spec) -> bool:
         if not Gaussian.applies(spec):
             return False
         part = spec.priors.normal

@@ -96,7 +96,8 @@ class LLMS:
             parts[1], parts[3] = weights[:, 0], np.copysign(correlation, weights[:, 0])
         if scalar_y:
             parts = [parts[0][0], parts[1][0], error[0, 0], parts[3][0]]
-        return cls(*(part if np.ndim(part) else float(part) for part in parts), **more)
+        intercept, slopes, left, linked = (part if np.ndim(part) else float(part) for part in parts)
+        return cls(intercept, slopes, left, linked, **more)
 
     def __call__(self, x: Any) -> Any:
         """The estimate for readings (k,), or for many (m, k); for one reading, a number or (m,)."""

@@ -47,7 +47,11 @@ def loadings(spec: Spec, rng: np.random.Generator) -> Loadings:
             raise ModelError(f"{prior} has no variance, so the moments do not exist. Use a prior with lighter tails.")
     if spec.variable == "rate" and observation.link.name == "inverse" and isinstance(priors.own[0], Gamma):
         return _waiting_times(priors.own[0], len(rows))
-    if observation.is_identity and not spec.groups and (observation.is_gaussian or (observation.bounded and spec.priors_keep_means_in_range)):
+    if (
+        observation.is_identity
+        and not spec.groups
+        and (observation.is_gaussian or (observation.bounded and spec.priors_keep_means_in_range))
+    ):
         return _linear(spec, rows)
     return _simulated(spec, rows, rng)
 

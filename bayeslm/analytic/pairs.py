@@ -47,12 +47,12 @@ class _Pair(Exact):
     def next_response(self, parameters: Any, rows: Rows) -> Marginals: ...
 
     @classmethod
-    def statistic(cls, rows: Rows) -> Any:  # type: ignore[override]
+    def statistic(cls, rows: Rows) -> Any:
         return np.array([rows.total(values) for values in cls.increments(rows)])
 
     @cached_property
     def totals(self) -> Array:
-        return self.spec.data.statistic(self.statistic)
+        return self.spec.data.statistic(self.statistic_name, self.statistic)
 
     @cached_property
     def parameters(self) -> Array:
@@ -133,8 +133,8 @@ class _BetaBinomialCounts(_Counts):
 
 
 class BetaBinomial(_Pair):
-    @staticmethod
-    def applies(spec: Spec) -> bool:
+    @classmethod
+    def applies(cls, spec: Spec) -> bool:
         return spec.variable == "p" and isinstance(spec.priors.own[0], Beta | Flat)
 
     @staticmethod
@@ -171,7 +171,7 @@ class _Rate(_Pair):
     family: str
 
     @classmethod
-    def applies(cls, spec: Spec) -> bool:  # type: ignore[override]
+    def applies(cls, spec: Spec) -> bool:
         conjugate = spec.variable == "rate" and isinstance(spec.priors.own[0], Gamma | Exponential | Flat | Jeffreys)
         return conjugate and spec.observation.family.name == cls.family
 
@@ -238,12 +238,12 @@ class _Tally(dict[int, float]):
 class DirichletCategorical(Exact):
     method = "conjugate"
 
-    @staticmethod
-    def applies(spec: Spec) -> bool:
+    @classmethod
+    def applies(cls, spec: Spec) -> bool:
         return isinstance(spec.priors.joint, Dirichlet)
 
-    @staticmethod
-    def statistic(rows: Rows) -> Any:  # type: ignore[override]
+    @classmethod
+    def statistic(cls, rows: Rows) -> Any:
         return _Tally(enumerate(np.bincount(rows.y.astype(int), rows.repeats)))
 
     @property
@@ -252,7 +252,7 @@ class DirichletCategorical(Exact):
 
     @cached_property
     def parameters(self) -> Array:
-        tally = self.spec.data.statistic(self.statistic)
+        tally = self.spec.data.statistic(self.statistic_name, self.statistic)
         return self.prior + [tally.get(label, 0.0) for label in range(len(self.prior))]
 
     @cached_property

@@ -37,8 +37,8 @@ class _Pencil(NamedTuple):
 class SigmaQuadrature(Gaussian):
     method = "quadrature"
 
-    @staticmethod
-    def applies(spec: Spec) -> bool:
+    @classmethod
+    def applies(cls, spec: Spec) -> bool:
         return Gaussian.applies(spec) and bool(spec.observation.extras) and not spec.priors.normal.scaled
 
     def check(self) -> None:
@@ -62,16 +62,22 @@ class SigmaQuadrature(Gaussian):
         triangle, inverse = joint[:-1, :-1], linalg.invert_upper(joint[:-1, :-1])
         shift = linalg.solve_upper(triangle, joint[:-1, -1])
         prior_part = part.root @ inverse
-        shares, rotation = np.linalg.eigh(prior_part.T @ prior_part)
-        directions = inverse @ rotation
-        directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
+        overlap = prior_part.T @ prior_part
+        shares, rotation, directions, by_prior = overlap.diagonal(), np.eye(size), inverse, prior_part
+        # The default prior is proportional to the data's precision, so for it both are diagonal already.
+        if np.abs(overlap - np.diag(shares)).max() >= 1e-13 * shares.min():
+            shares, rotation = np.linalg.eigh(overlap)
+            directions, by_prior = inverse @ rotation, prior_part @ rotation
+            directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
         # Each direction is measured on the side that is the smaller, where its digits are.
-        by_prior, by_data = prior_part @ rotation, factor[:-1, :-1] @ directions / reference
-        strong = shares > 0.5
-        prior, data = np.vecdot(by_prior.T, by_prior.T), np.vecdot(by_data.T, by_data.T)
-        prior, data = np.where(strong, 1 - data, prior), np.where(strong, data, 1 - prior)
-        from_data = (factor[:-1, -1] - factor[:-1, :-1] @ shift) @ by_data / reference
-        pull = np.where(strong, from_data, (part.root @ shift) @ by_prior)
+        prior, pull = np.einsum("ij,ij->j", by_prior, by_prior), (part.root @ shift) @ by_prior
+        data, strong = 1 - prior, shares > 0.5
+        by_data = factor[:-1, :-1] @ directions[:, strong] / reference
+        data[strong] = np.einsum("ij,ij->j", by_data, by_data)
+        prior[strong], pull[strong] = (
+            1 - data[strong],
+            (factor[:-1, -1] - factor[:-1, :-1] @ shift) @ by_data / reference,
+        )
         prior[: self.flat_count], data[np.argsort(data)[:nullity]] = 0, 0
         both = prior * data > 0
         conflict = np.divide(pull**2, prior * data, out=np.zeros(size), where=both)

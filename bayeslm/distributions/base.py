@@ -1,7 +1,7 @@
 """What every prior has in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -24,6 +24,9 @@ class Prior(ABC):  # noqa: B024
 
     def __post_init__(self) -> None:
         for name, given in self.parameters.items():
+            if isinstance(given, float | int) and (0 if name in self.positive else -1e300) < given < 1e300:
+                object.__setattr__(self, name, float(given))
+                continue
             where = f"{type(self).__name__}'s {name}"
             try:
                 value = np.array(given, dtype=float)
@@ -38,7 +41,8 @@ class Prior(ABC):  # noqa: B024
 
     @property
     def parameters(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        names: tuple[str, ...] = self.__match_args__
+        values = {name: getattr(self, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
 
     def __eq__(self, other: object) -> bool:

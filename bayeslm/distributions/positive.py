@@ -1,6 +1,7 @@
 """Priors on positive numbers."""
 
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -40,9 +41,7 @@ class _Cut(Univariate):
 
     support = POSITIVE
 
-    @property
-    def whole(self) -> Univariate:
-        raise NotImplementedError
+    whole: ClassVar[Any]
 
     @property
     def log_mass(self) -> float:
@@ -75,7 +74,7 @@ class _Cut(Univariate):
             def _munp(self, order: int) -> float:
                 if not np.isfinite(moments.get(order, np.nan)):
                     return np.inf
-                unit = self._ppf(np.float64(0.5))
+                unit = self._ppf(np.array(0.5))
                 return unit**order * stats.uniform.expect(lambda q: (self._ppf(q) / unit) ** order)
 
         return Cut(a=0)()
@@ -86,7 +85,7 @@ class HalfNormal(_Cut):
 
     sigma: Any = 1.0
     positive = ("sigma",)
-    whole = property(lambda self: Normal(0.0, self.sigma))
+    whole = cached_property(lambda self: Normal(0.0, self.sigma))
 
     def scipy(self, stats: Any) -> Any:
         return stats.halfnorm(scale=self.sigma)
@@ -97,7 +96,7 @@ class HalfCauchy(_Cut):
 
     beta: Any = 1.0
     positive = ("beta",)
-    whole = property(lambda self: Cauchy(0.0, self.beta))
+    whole = cached_property(lambda self: Cauchy(0.0, self.beta))
 
     def scipy(self, stats: Any) -> Any:
         return stats.halfcauchy(scale=self.beta)
@@ -109,7 +108,7 @@ class HalfStudentT(_Cut):
     nu: Any
     sigma: Any = 1.0
     positive = ("nu", "sigma")
-    whole = property(lambda self: StudentT(self.nu, 0.0, self.sigma))
+    whole = cached_property(lambda self: StudentT(self.nu, 0.0, self.sigma))
 
 
 class Truncated(_Cut):

@@ -61,6 +61,11 @@ class Family(ABC):
     def constant(self, y: Array, *args: Any, **extras: Any) -> Array:
         return np.zeros_like(y)
 
+    def kernel_sum(self, y: Array, s: Array, repeats: Array | None, *args: Any, **extras: Any) -> Array:
+        """The kernel (m, n) summed over rows. Samplers spend their time here, so a family may know a quicker way."""
+        kernel = self.kernel(y, s, **extras)
+        return kernel.sum(axis=-1) if repeats is None else kernel @ repeats
+
     def score(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
         """d kernel / d s."""
         step = 1e-5 * extras.get("sigma", 1.0)

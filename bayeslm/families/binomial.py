@@ -7,7 +7,7 @@ from scipy.special import betaln
 
 from bayeslm.domains import UNIT
 from bayeslm.families.base import Family
-from bayeslm.numerics import Array, expit, log1p, softplus
+from bayeslm.numerics import Array, expit, log1p
 
 
 class Binomial(Family):
@@ -19,6 +19,18 @@ class Binomial(Family):
     def kernel(self, y: Array, s: Array, trials: Any = 1.0) -> Array:
         # Written so that nothing cancels: y s − trials softplus(s) does when s is large.
         return np.minimum(y * s, (y - trials) * s) - trials * log1p(np.exp(-np.abs(s)))
+
+    def kernel_sum(self, y: Array, s: Array, repeats: Array | None, trials: Any = 1.0) -> Array:
+        if not (s.max() < 40 and s.min() > -np.inf):
+            return super().kernel_sum(y, s, repeats, trials=trials)
+        factors = np.exp(s)
+        factors += 1
+        if repeats is not None or np.ndim(trials):
+            weights = 1.0 if repeats is None else repeats
+            return s @ (y * weights) - np.log(factors, out=factors) @ (trials * weights)
+        whole = s.shape[1] // 16 * 16  # one log for sixteen rows: their product cannot overflow
+        products = factors[:, :whole].reshape(len(s), 16, -1).prod(axis=1)
+        return s @ y - trials * (np.log(products).sum(axis=1) + np.log(factors[:, whole:].prod(axis=1)))
 
     def constant(self, y: Array, trials: Any = 1.0) -> Array:
         return -np.log1p(trials) - betaln(y + 1, trials - y + 1)
@@ -43,9 +55,6 @@ class Binomial(Family):
 class Bernoulli(Binomial):
     name, options = "bernoulli", ()
     expects = "0 or 1 (for successes out of several trials, use family='binomial' with trials=)"
-
-    def kernel(self, y: Array, s: Array, trials: Any = 1.0) -> Array:
-        return -softplus((1 - 2 * y) * s)
 
     def constant(self, y: Array, trials: Any = 1.0) -> Array:
         return np.zeros_like(y)

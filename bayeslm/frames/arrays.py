@@ -120,7 +120,8 @@ class MatrixReader(_ArrayReader):
             X[span] = A[span]
             return bool(np.isfinite(X[span]).all())
 
-        if all(parallel.each(copy, parallel.spans(len(A), max(2**19 // A.shape[1], 512)))):
+        spans = parallel.spans(len(A), max(2**19 // A.shape[1], 512))
+        if all(parallel.each(copy, spans)) if len(spans) > 1 else copy(spans[0]):
             return X, np.empty(0, dtype=int)
         return X, np.flatnonzero(~np.isfinite(X).all(axis=0))
 
@@ -132,7 +133,7 @@ def as_matrix(A: Any, columns: int | None = None) -> Array:
     if scipy.sparse.issparse(A):
         A = A.toarray()
     if isinstance(A, np.ma.MaskedArray):
-        A = A.astype(float).filled(np.nan)
+        A = np.ma.filled(A.astype(float), np.nan)
     try:
         matrix = np.asarray(A)
     except ValueError:
@@ -174,7 +175,7 @@ class ScalarReader(_ArrayReader):
 
     def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
         if len(data) != (purpose != "predict"):
-            keywords = listing(sorted({self.column, *self.accepted()} - {None}))
+            keywords = listing(sorted(filter(None, {self.column, *self.accepted()})))
             raise ModelError(
                 f"Give {'no data' if purpose == 'predict' else 'the new y'}, and by keyword any of {keywords}."
             )

@@ -48,7 +48,8 @@ class Design:
                     f"With the term {label(term)!r} the formula expands to more than {limits.COLUMNS:,} columns, which "
                     "is the limit. Drop the term, or make it a group term such as (1 | a:b)."
                 )
-        products, names, places = [], [], {}
+        names: list[str] = []
+        products, places = [], {}
         for term, scoped in zip(terms, _full_rank(terms, states)):
             start = len(names)
             for factors in scoped:

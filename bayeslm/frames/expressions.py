@@ -11,9 +11,9 @@ import numpy as np
 from bayeslm import limits
 from bayeslm.errors import ModelError, listing, suggestion
 
-_UFUNCS = """abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil clip cos cosh deg2rad exp exp2 expm1
-    floor hypot log log10 log1p log2 logaddexp maximum minimum power rad2deg reciprocal round sign sin sinh sqrt square
-    tan tanh where"""
+_UFUNCS = """abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil clip cos cosh deg2rad exp
+    exp2 expm1 floor hypot log log10 log1p log2 logaddexp maximum minimum power rad2deg reciprocal round sign sin sinh
+    sqrt square tan tanh where"""
 ELEMENTWISE: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in _UFUNCS.split()}
 TRANSFORMS = ("C", "I", "center", "scale", "poly", "bs", "cr", "cc", "offset")
 CONTRASTS = {

@@ -274,8 +274,10 @@ class Evaluator:
             low, high = state["lower_bound"], state["upper_bound"]
             if (outside := (x < low) | (x > high)).any():
                 raise DataError(
-                    f"{node.text!r} is defined from {low:g} to {high:g}, but row {self.table.index[outside.argmax()]} has "
-                    f"{x[outside][0]:g}. Widen it with lower_bound= and upper_bound=, or use cr(), which extends linearly."
+                    f"{node.text!r} is defined from {low:g} to {high:g}, but row "
+                    f"{self.table.index[outside.argmax()]} has "
+                    f"{x[outside][0]:g}. Widen it with lower_bound= and upper_bound=, or use cr(), which "
+                    "extends linearly."
                 )
         restored = {
             k: np.array(v) if k == "constraints" and isinstance(v, list) else v for k, v in copy.deepcopy(state).items()

@@ -96,8 +96,10 @@ class _Parse:
             or not _is_operator(tokens[1], "~")
             or tokens[0].kind not in (Token.Kind.NAME, Token.Kind.PYTHON)
         ):
-            raise self.fail("it needs one response, a ~ and then the terms, as in 'y ~ x'. Put arithmetic on the "
-                            "response inside I(), a name with spaces in `backticks`, and totals in trials=")  # fmt: skip
+            raise self.fail(
+                "it needs one response, a ~ and then the terms, as in 'y ~ x'. Put arithmetic on the "
+                "response inside I(), a name with spaces in `backticks`, and totals in trials="
+            )
         response = self.node(tokens[0])
         self.available = [name for name in self.available if name not in columns_of(response)]
         tokens = tokens[1:] if (sign := tokens[1].token[1:]) else tokens[2:]
@@ -185,13 +187,13 @@ class _Parse:
 
     def size(self, tree: Any) -> int:
         """An upper bound on the number of terms, so that a blow-up is refused before it is expanded."""
-        total, waiting = 0, [(tree, 0)]
+        total, waiting = 0, [tree]
         while waiting:  # sums can be thousands long, so they are not walked by recursion
-            node, _ = waiting.pop()
+            node = waiting.pop()
             if node is None or isinstance(node, Token):
                 total += 1
             elif node.operator.symbol in ("+", "-"):
-                waiting += [(child, 0) for child in node.args]
+                waiting += node.args
             else:
                 total += self.product_size(node)
             if total > limits.COLUMNS:
@@ -220,7 +222,8 @@ class _Parse:
         return size
 
     def describe(self, tree: Any) -> str:
-        pieces, waiting = [], [tree]
+        pieces: list[str] = []
+        waiting = [tree]
         while waiting and len(pieces) < 40:
             node = waiting.pop()
             if isinstance(node, Token | str):

@@ -26,12 +26,12 @@ class Partitions:
 
     @classmethod
     def of(
-        cls, data: tuple[Any, ...], options: Mapping[str, Any], reader: Reader, *, fitting: bool = True
+        cls, data: tuple[Any, ...], options: Mapping[str, Any], reader: Any, *, fitting: bool = True
     ) -> "Partitions":
         import dask
 
         options = {name: value for name, value in options.items() if value is not None}
-        if fitting and getattr(getattr(reader, "formula", None), "groups", ()):
+        if fitting and hasattr(reader, "formula") and reader.formula.groups:
             raise ModelError("Group terms need all rows in one process. Pass a pandas frame, or drop the group terms.")
         constant = {name: value for name, value in options.items() if isinstance(value, str) or is_number(value)}
         varying = {name: value for name, value in options.items() if name not in constant}
@@ -51,7 +51,7 @@ class Partitions:
         starts = np.cumsum([0, *A.chunks[0]])
         pieces = [
             dask.delayed(_array_piece)(
-                block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], list(reader.names)
+                block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], reader.names
             )
             for i, block in enumerate(A.rechunk({1: -1}).to_delayed().ravel())
         ]
@@ -116,9 +116,9 @@ def _frame_piece(frame: pd.DataFrame, options: dict[str, Any]) -> tuple[tuple[An
 
 
 def _array_piece(
-    A: Any, vectors: dict[str, Any], options: dict[str, Any], start: int, names: list[str]
+    A: Any, vectors: dict[str, Any], options: dict[str, Any], start: int, names: tuple[str, ...]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Rows are labelled by their place in the whole array."""
     index = pd.RangeIndex(start, start + len(A))
     labelled = {name: pd.Series(values, index) for name, values in vectors.items()}
-    return (A, labelled.pop("y")) if "y" in labelled else (pd.DataFrame(A, index, names),), options | labelled
+    return (A, labelled.pop("y")) if "y" in labelled else (pd.DataFrame(A, index, list(names)),), options | labelled

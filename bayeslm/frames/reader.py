@@ -127,7 +127,8 @@ class Reader(ABC):
         way_out = {
             "exposure": "It needs the log link; under another, use offset= on the link's scale.",
             "trials": "Use family='binomial'.",
-            "var_weights": "It has no dispersion to weight; use freq_weights= for repeats, trials= or exposure= for sizes.",
+            "var_weights": "It has no dispersion to weight; use freq_weights= for repeats, trials= or "
+            "exposure= for sizes.",
             "censored": "Censoring is for the exponential, weibull and gaussian families.",
         }.get(name, "Leave it out.")
         return ModelError(f"{name}= makes no sense for this model ({family} family, {link} link). {way_out}")
@@ -167,7 +168,8 @@ class Reader(ABC):
         if not (fine := family.allows(y)).all():
             row = fine.argmin()
             raise DataError(
-                f"The response {column.name!r} is {y[row]:.15g} in row {table.index[row]}, but the {family.name} family "
+                f"The response {column.name!r} is {y[row]:.15g} in row {table.index[row]}, but the "
+                f"{family.name} family "
                 f"takes {family.expects}. Mend that row, or choose another family."
             )
         if "trials" in table.options and (over := y > table.options["trials"]).any():
@@ -184,7 +186,8 @@ class Reader(ABC):
         for code, label in enumerate(labels):
             if label not in (self.success, failure):
                 raise DataError(
-                    f"The response {column.name!r} is {label!r} in row {table.index[(column.labelled.values == code).argmax()]}, "
+                    f"The response {column.name!r} is {label!r} in row "
+                    f"{table.index[(column.labelled.values == code).argmax()]}, "
                     f"but its labels are {self.success!r} and {failure!r}. Mend that row."
                 )
         return np.array([label == self.success for label in labels], dtype=float)[column.labelled.values]

@@ -48,8 +48,8 @@ def _group_term(spec: Spec, group: Group, membership: Membership) -> Any:
         for pair, i, j in zip(group.corr_names(block), *np.triu_indices(len(block), 1)):
             pm.Deterministic(variable_name(pair), pt.dot(factor[i], factor[j]))
         standard = [effects[column] for column in block]
-        for i, column in enumerate(block):
-            effects[column] = sum(factor[i, j] * standard[j] for j in range(i + 1))
+        for row, position in enumerate(block):
+            effects[position] = sum(factor[row, k] * standard[k] for k in range(row + 1))
     level = pm.Data(variable_name(f"level({group.factor})"), membership.level, dims="row")
     total = 0.0
     for name, column, sd, effect, values in zip(group.effect_names, group.columns, sds, effects, membership.values.T):

@@ -13,7 +13,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 
 from bayeslm.numerics import Array
 
-INTERPRETED_CELLS = 300  # with fewer observations, compiling costs more than it saves
+INTERPRETED_CELLS = 20_000  # with fewer observations, compiling costs more than it saves
 
 
 class Density:

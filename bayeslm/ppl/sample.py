@@ -16,6 +16,12 @@ from bayeslm.spec import Spec
 from bayeslm.spec.basis import Basis, extra_start
 
 
+def lean(model: Any) -> Any:
+    """A model of ours without the checks that its transforms and walls make needless, which compiles sooner."""
+    model.check_bounds = False
+    return model
+
+
 def starting_values(spec: Spec) -> dict[str, float]:
     """Feasible values on the data's scale, from the declaration alone. `beta` carries its own."""
     if spec.observation.is_categorical:

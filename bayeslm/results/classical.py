@@ -88,7 +88,7 @@ class Estimate:
     def deviance(self) -> float:
         """Twice the log likelihood's shortfall from the saturated model's, at unit dispersion."""
         if self._spec.observation.is_linear:
-            return float(self._spec.data.statistic(Rows.gaussian_summary).factor()[-1, -1] ** 2)
+            return float(self._spec.data.gaussian_summary.factor()[-1, -1] ** 2)
         observation, theta = self._spec.observation, self._theta
         return float(self._spec.data.total(lambda rows: rows.total(_unit_deviance(observation, theta, rows))))
 
@@ -161,7 +161,10 @@ class Estimate:
 
     def _headline(self) -> str:
         extras = "".join(f", {name} {value:.4g}" for name, value in self.extras.items())
-        return f"Maximum likelihood, with 90% intervals: deviance {self.deviance:.6g} on {self.df_resid:g} df, AIC {self.aic:.6g}{extras}"
+        return (
+            f"Maximum likelihood, with 90% intervals: deviance {self.deviance:.6g} on {self.df_resid:g} df, "
+            f"AIC {self.aic:.6g}{extras}"
+        )
 
     def __repr__(self) -> str:
         return f"{self._headline()}\n{text.table(self.summary())}"
@@ -180,7 +183,7 @@ def _has_dispersion(observation: Observation) -> bool:
 
 
 def _least_squares(spec: Spec) -> tuple[Array, Array, float, float, float]:
-    summary = spec.data.statistic(Rows.gaussian_summary)
+    summary = spec.data.gaussian_summary
     triangle = summary.factor()
     beta, squares = linalg.solve_upper(triangle[:-1, :-1], triangle[:-1, -1]), triangle[-1, -1] ** 2
     factor, df = linalg.invert_upper(triangle[:-1, :-1]), summary.count - len(beta)

@@ -20,7 +20,10 @@ def require_same_rows(answers: Mapping[str, Answer]) -> None:
             problem = f"one has {len(rows)} rows and the other {len(other)}"
         elif (differs := other.y != rows.y).any():
             row = differs.argmax()
-            problem = f"in row {rows.index[row]} the response {reference.response!r} is {rows.y[row]:g} and {spec.response!r} is {other.y[row]:g}"
+            problem = (
+                f"in row {rows.index[row]} the response {reference.response!r} is {rows.y[row]:g} and "
+                f"{spec.response!r} is {other.y[row]:g}"
+            )
         elif rows.labels is not None and other.labels is not None and not rows.labels.equals(other.labels):
             problem = "their rows have different labels"
         elif unequal := [key for key in ("freq_weights", "censored") if np.any(rows.option(key) != other.option(key))]:

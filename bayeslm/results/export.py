@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def read_netcdf(path: str | os.PathLike[str]) -> Any:
             ) from None
 
 
-def _dataset(variables: dict[str, tuple[tuple[str, ...], Array]], coords: dict[str, Any]) -> Any:
+def _dataset(variables: Mapping[str, tuple[tuple[str, ...], Array]], coords: dict[str, Any]) -> Any:
     import xarray as xr
 
     sizes = {dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape)}
@@ -104,7 +105,7 @@ def tree(spec: Spec, chains: Array, rng: np.random.Generator, per_row: bool | No
         if spec.variable == "beta" and spec.coefficients:
             constants["X"] = ("row", "coef"), rows.X.copy()  # type: ignore[assignment]
         if constants:
-            groups["constant_data"] = _dataset(constants, {"coef": list(spec.coefficients)})  # type: ignore[arg-type]
+            groups["constant_data"] = _dataset(constants, {"coef": list(spec.coefficients)})
     return xr.DataTree.from_dict(groups)
 
 
@@ -118,7 +119,10 @@ def _rows_to_export(spec: Spec, draws: int, per_row: bool | None) -> Rows | None
         if per_row or draws * count <= limits.ARVIZ_CELLS:
             limits.check_draws(draws, count, "rows")
             return rows.expanded()
-        way_out = f"{draws:,} draws x {count:,} rows is above {limits.ARVIZ_CELLS:,}. Pass per_row=True or fewer draws=; loo() and predict() work in blocks"
+        way_out = (
+            f"{draws:,} draws x {count:,} rows is above {limits.ARVIZ_CELLS:,}. Pass per_row=True or fewer "
+            "draws=; loo() and predict() work in blocks"
+        )
     else:
         way_out = "partitioned rows are never gathered. Use predict() on the frame, or fit a sample that fits in memory"
     warnings.warn(f"log_likelihood, observed_data and the predictive groups are left out: {way_out}.", stacklevel=4)

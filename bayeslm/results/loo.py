@@ -104,7 +104,8 @@ def as_arviz(found: Pointwise) -> Any:
 
     if found.unreliable:
         warnings.warn(
-            f"The Pareto k of {found.unreliable} row(s) is above {found.good_k:.2f}, so their LOO values are unreliable. "
+            f"The Pareto k of {found.unreliable} row(s) is above {found.good_k:.2f}, so their LOO values "
+            "are unreliable. "
             "They are highly influential: see pareto_k, and refit without them to be sure.",
             stacklevel=3,
         )

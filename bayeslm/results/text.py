@@ -41,7 +41,8 @@ def describe(spec: Spec, reader: Reader) -> str:
     lines += [f"  {name:<{width}} ~ {entry}" for name, entry in entries.items()]
     if isinstance(priors.joint, DefaultNormal):
         lines.append(
-            f"  [default] is joint: independent with sd {priors.joint.scale:.4g} on the centred, orthonormalised columns."
+            f"  [default] is joint: independent with sd {priors.joint.scale:.4g} on the centred, "
+            "orthonormalised columns."
         )
         if priors.joint.centres.any():
             lines.append("  The intercept's is stated with the other predictors at their means.")
@@ -112,7 +113,10 @@ def method(answer: Answer) -> str:
     if answer.method == "laplace":
         return "APPROXIMATE (laplace)"
     sampler = getattr(answer, "sampler", "")
-    return f"mcmc ({len(getattr(answer, 'draws', ())):,} draws, {"PyMC's NUTS" if sampler == 'nuts' else f'{sampler} sampler'})"
+    return (
+        f"mcmc ({len(getattr(answer, 'draws', ())):,} draws, "
+        f"{"PyMC's NUTS" if sampler == 'nuts' else f'{sampler} sampler'})"
+    )
 
 
 def headline(answer: Answer) -> str:

@@ -83,7 +83,7 @@ def _attempts(target: Target, length: int, rng: np.random.Generator) -> Iterator
     proposal = Mixture.around(list(weights), [peak.point for peak in found], [peak.factor for peak in found])
     progress.rename("shaping the proposal")
     pilot = Trial.of(target, proposal, 128, rng)
-    if pilot.unevenness > EVEN / 2 and len(found) == 1:
+    if pilot.unevenness > EVEN / 5 and len(found) == 1:
         moved = _towards_the_mean(target, centre, factor, rng)
         candidate = Mixture.around([1.0], [moved[0]], [moved[1]])
         if (trial := Trial.of(target, candidate, 128, rng)).unevenness < pilot.unevenness or size > ADAPTABLE:

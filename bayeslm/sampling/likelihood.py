@@ -82,16 +82,16 @@ def _evaluate(
     def with_extras(term: Callable[[Any], Array], block: Rows, some: slice) -> Array:
         found = np.zeros((some.stop - some.start, width))
         if value:
-            found[:, 0] = block.total(term(observation.parameters(block, extras[some])))
+            found[:, 0] = term(observation.parameters(block, extras[some]))
         for i, nudge in enumerate(nudges if gradient else ()):
             up, down = (term(observation.parameters(block, extras[some] * step)) for step in (nudge, 1 / nudge))
-            found[:, 1 + size + i] = block.total(up - down) / (2 * STEP)
+            found[:, 1 + size + i] = (up - down) / (2 * STEP)
         return found
 
     def kernel(block: Rows, some: slice) -> Array:
         eta = block.predictor(beta[some])
         stable = observation.stable(eta)
-        found = with_extras(partial(observation.kernel, block, stable), block, some)
+        found = with_extras(partial(observation.kernel_sum, block, stable), block, some)
         slacks = [eta - end for end in observation.ends if barrier and np.isfinite(end)]
         found[:, 0] += sum(barrier * block.total(np.log(np.abs(slack))) for slack in slacks)
         if gradient:
@@ -102,7 +102,7 @@ def _evaluate(
         return found
 
     def constant(block: Rows, some: slice) -> Array:
-        return with_extras(partial(observation.constant, block), block, some)
+        return with_extras(lambda parameters: block.total(observation.constant(block, parameters)), block, some)
 
     total = _sum_blocks(kernel, rows.distinct, len(beta))
     if count or value:
@@ -141,7 +141,7 @@ class LinearLikelihood(Likelihood):
     """The Gaussian linear model's, from its summary: no pass over the rows."""
 
     def _parts(self, beta: Array, extras: Array) -> tuple[linalg.Summary, Array, Array, Array]:
-        summary = self.data.statistic(Rows.gaussian_summary)
+        summary = self.data.gaussian_summary
         factor = summary.factor()
         sigma = extras if extras.size else np.ones((len(beta), 1))
         return summary, factor[:, :-1], (factor[:, -1] - beta @ factor[:, :-1].T) / sigma, sigma

@@ -139,7 +139,7 @@ class Regression(Target):
         return np.hstack([coordinates, np.tile(self.scales.start(), (2, 1))])
 
     def other_starts(self, mode: Array, covariance: Array, rng: np.random.Generator) -> Array:
-        """Each coefficient at the centre of its heavy-tailed prior or at its least-squares value; exact fits to few rows."""
+        """Each coefficient at its heavy-tailed prior's centre or its least-squares value; exact fits to few rows."""
         beta, found = self._bounded(mode[None])[0][0], [np.empty((0, len(mode)))]
         axes = self.axes(len(mode))
         for columns, prior in self.spec.priors.non_normal:

@@ -6,7 +6,10 @@ from functools import cached_property, reduce
 from typing import Any, Protocol
 
 from bayeslm.errors import ModelError
+from bayeslm.linalg import Summary
 from bayeslm.spec.rows import Rows, join
+
+GAUSSIAN = "gaussian summary"
 
 
 class Remote(Protocol):
@@ -29,19 +32,21 @@ class Data:
     """Engines see rows only through `map` and `statistic`, so data in memory is the case of one partition."""
 
     def __init__(self, parts: Sequence[Rows | Remote], statistics: dict[str, Any] | None = None) -> None:
-        self._chain: Any = reduce(lambda earlier, part: (earlier, part), parts, None)
+        self._chain: Any = None  # a linked list, which posteriors share with those updated from them
+        for part in parts:
+            self._chain = (self._chain, part)
         self.statistics = statistics or {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Data, (self.parts, self.statistics)
 
-    def extended(self, part: Rows | Remote, carry: Callable[[Rows], Any] | None = None) -> "Data":
-        """These rows and more, at a cost that does not depend on these. The statistic `carry` is kept current."""
+    def extended(self, part: Rows | Remote, name: str = "", carry: Callable[[Rows], Any] | None = None) -> "Data":
+        """These rows and more, at a cost that does not depend on these. The statistic `name` is kept current."""
         data = Data([])
         data._chain = (self._chain, part)
         if carry is not None:
             added = [carry(part)] if isinstance(part, Rows) else part.map(carry)
-            data.statistics[carry.__name__] = sum(added, self.statistic(carry))
+            data.statistics[name] = sum(added, self.statistic(name, carry))
         return data
 
     @cached_property
@@ -78,8 +83,12 @@ class Data:
             return tuple(reduce(operator.add, column) for column in zip(*results))
         return reduce(operator.add, results)
 
-    def statistic(self, work: Callable[[Rows], Any]) -> Any:
-        """`total(work)`, remembered under the function's name."""
-        if work.__name__ not in self.statistics:
-            self.statistics[work.__name__] = self.total(work)
-        return self.statistics[work.__name__]
+    def statistic(self, name: str, work: Callable[[Rows], Any]) -> Any:
+        """`total(work)`, remembered under a name."""
+        if name not in self.statistics:
+            self.statistics[name] = self.total(work)
+        return self.statistics[name]
+
+    @property
+    def gaussian_summary(self) -> Summary:
+        return self.statistic(GAUSSIAN, Rows.gaussian_summary)

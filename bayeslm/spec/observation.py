@@ -73,6 +73,11 @@ class Observation:
     def kernel(self, rows: Rows, stable: Array, parameters: Parameters) -> Array:
         return _by_censoring(self.family.kernel, self.family.log_survival, rows, stable, parameters)
 
+    def kernel_sum(self, rows: Rows, stable: Array, parameters: Parameters) -> Array:
+        if "censored" in rows.options:
+            return rows.total(self.kernel(rows, stable, parameters))
+        return self.family.kernel_sum(rows.y, stable, rows.repeats, **parameters)
+
     def constant(self, rows: Rows, parameters: Parameters) -> Array:
         constant = self.family.constant(rows.y, **parameters)
         return constant * (1 - rows.options["censored"]) if "censored" in rows.options else constant

@@ -25,6 +25,7 @@ class NormalPart(NamedTuple):
     columns: Array  # the k coefficients that it is a density for
     log_det: float
     scaled: bool
+    upper: bool  # whether root is zero below its diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Priors:
             origin[self.joint_columns] = mean
         columns = np.flatnonzero(root.any(axis=1))
         scaled = isinstance(self.joint, JointNormal) and self.joint.noise is not None
-        return NormalPart(root[columns], origin, columns, float(log_det), scaled)
+        return NormalPart(root[columns], origin, columns, float(log_det), scaled, not np.tril(root, -1).any())
 
     @cached_property
     def improper_columns(self) -> Array:

@@ -27,7 +27,6 @@ from bayeslm.spec.data import Data
 from bayeslm.spec.groups import Group
 from bayeslm.spec.observation import Observation
 from bayeslm.spec.priors import Priors
-from bayeslm.spec.rows import Rows
 from bayeslm.spec.survey import Survey
 
 
@@ -55,7 +54,7 @@ def resolve(
 
     by_coefficient = {key: prior for key, prior in stated.items() if key not in scale_names}
     own, joint = _coefficients(by_coefficient, places, coefficients, survey)
-    others = {name: _positive(name, stated[name]) for name in observation.extras if name in stated}
+    others: dict[str, Any] = {name: _positive(name, stated[name]) for name in observation.extras if name in stated}
     if isinstance(joint, JointNormal) and joint.noise is not None:
         if not observation.is_gaussian or groups or any(own):
             raise ModelError(f"{joint} must cover all coefficients of a Gaussian linear model without group terms.")
@@ -128,7 +127,7 @@ def _zellner(prior: GPrior, names: Sequence[str], data: Data, survey: Survey) ->
     if constant is None or np.count_nonzero(constant) != 1:
         raise ModelError("GPrior needs an intercept. Keep it in the formula, or add a column of ones.")
     order = np.argsort(constant == 0, kind="stable")
-    triangle = linalg.triangulate(data.statistic(Rows.gaussian_summary).factor()[:, order])
+    triangle = linalg.triangulate(data.gaussian_summary.factor()[:, order])
     if (dependent := linalg.dependent_columns(triangle)).size:
         raise ModelError(
             f"GPrior needs independent columns, but {listing(names[c] for c in order[dependent])} are not."

@@ -83,7 +83,8 @@ class Rows:
 
     def total(self, values: Any) -> Any:
         """Sum values (..., n) over the rows, repeats included."""
-        values = np.broadcast_to(values, (*np.shape(values)[:-1], len(self)))
+        if np.shape(values)[-1:] != (len(self),):
+            values = np.broadcast_to(values, (*np.shape(values)[:-1], len(self)))
         return values.sum(-1) if self.repeats is None else values @ self.repeats
 
     def predictor(self, beta: Array, effects: Sequence[Array] = ()) -> Array:

@@ -32,7 +32,7 @@ class Survey:
             with np.errstate(all="ignore"):
                 return _survey(rows, observation)
 
-        design, response, sums = data.statistic(surveyed)
+        design, response, sums = data.statistic("survey", surveyed)
         if not np.isfinite(design.triangle).all():
             raise DataError("The data hold values too large to square (above 1e150). Express them in larger units.")
         return cls(observation, design, response, *sums / response.count)

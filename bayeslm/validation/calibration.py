@@ -42,7 +42,10 @@ class Calibration:
 
     def __repr__(self) -> str:
         failed = f"; {self.failures} more could not be fitted (narrower priors give tamer data)" * bool(self.failures)
-        return f"Verdict: {self.verdict}, over {len(self.ranks):,} refits{failed}\n{self.table.round(3).to_string(max_rows=40)}"
+        return (
+            f"Verdict: {self.verdict}, over {len(self.ranks):,} "
+            f"refits{failed}\n{self.table.round(3).to_string(max_rows=40)}"
+        )
 
     def _repr_html_(self) -> str:
         return text.preformatted(self)
@@ -118,7 +121,8 @@ def bayes_risk(model: Model, *, simulations: int = 2000, seed: Seed = None, prog
     squares = np.array(list(_refits(model, count(simulations, "simulations", 20), None, rng, progress, errors)))
     if len(squares) < simulations:
         raise FitError(
-            f"{simulations - len(squares)} simulated data sets could not be fitted, which would bias the risks. Narrow the priors."
+            f"{simulations - len(squares)} simulated data sets could not be fitted, which would bias the "
+            "risks. Narrow the priors."
         )
     index = pd.MultiIndex.from_product([names, ["LMS", "MAP", "LLMS"]], names=["parameter", "estimator"])
     return pd.DataFrame(

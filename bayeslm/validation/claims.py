@@ -235,11 +235,10 @@ def _multivariate(key: Any, frozen: Any, slot: Slot, rng: np.random.Generator) -
         marginals, cov = stats.beta(frozen.alpha, frozen.alpha.sum() - frozen.alpha), frozen.cov()
     else:
         flat = drawn.reshape(-1, size)
-        moments = {"mean": flat.mean(axis=0), "sd": flat.std(axis=0), "mode": np.full(size, np.nan)}
+        joint |= {"mean": flat.mean(axis=0), "sd": flat.std(axis=0), "mode": np.full(size, np.nan)}
         tails = _cautious(diagnostics.tail_orders(flat))
         return Claim(
             names=slot.names,
-            **moments,
             tails=tails,
             quantile=lambda levels: np.quantile(flat, levels, axis=0),
             noisy=True,

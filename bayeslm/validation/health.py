@@ -14,10 +14,16 @@ MOST_R_HAT = 1.01
 def unusable(draws: Array, names: Sequence[str], may_be_constant: Array) -> str | None:
     """Why nothing at all can be computed from draws (chain, draw, k)."""
     if draws.shape[1] < 20 or not len(draws):
-        return f"The chains have only {draws.shape[1]} draws. Give (chain, draw, ...) arrays with hundreds of draws a chain."
+        return (
+            f"The chains have only {draws.shape[1]} draws. Give (chain, draw, ...) arrays with hundreds of "
+            "draws a chain."
+        )
     if (bad := ~np.isfinite(draws).all(axis=1)).any():
         chain, k = np.argwhere(bad)[0]
-        return f"Chain {chain} holds non-finite values of {names[k]!r}. Look for an overflow or a bad start in the sampler."
+        return (
+            f"Chain {chain} holds non-finite values of {names[k]!r}. Look for an overflow or a bad start in "
+            "the sampler."
+        )
     if (stuck := (np.ptp(draws, axis=1) == 0) & ~may_be_constant).any():
         chain, k = np.argwhere(stuck)[0]
         return f"Chain {chain} is stuck at one value of {names[k]!r}. Check the sampler's step size and starting point."
@@ -43,7 +49,8 @@ def diagnose(draws: Array, names: Sequence[str], divergences: int) -> tuple[pd.D
     elif table["r_hat"].max() > MOST_R_HAT:
         worst = table["r_hat"].idxmax()
         problems.append(
-            f"The chains have not mixed: R-hat is {table['r_hat'].max():.3f} for {worst!r}, above {MOST_R_HAT}. Run longer."
+            f"The chains have not mixed: R-hat is {table['r_hat'].max():.3f} for {worst!r}, above "
+            f"{MOST_R_HAT}. Run longer."
         )
     if ess.min() < LEAST_ESS:
         problems.append(f"{ess.idxmin()!r} has an ESS of only {ess.min():.0f}, below {LEAST_ESS}. Run longer.")

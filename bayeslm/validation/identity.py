@@ -26,23 +26,22 @@ class Identity(NamedTuple):
 
 def check(claim: Claim, joint: LogDensity, discrete: Array, rng: np.random.Generator) -> Identity:
     assert claim.reference is not None
-    assert claim.log_density is not None
+    claimed = claim.log_density
+    assert claimed is not None
     pool = claim.reference.reshape(-1, len(claim.names))
     own = pool[:: len(pool) // POINTS][:POINTS]
     points = np.vstack([own, _probes(pool, own, claim.support, discrete)])
     with np.errstate(all="ignore"):
         theirs, ours = (
             joint(points),
-            np.nan_to_num(claim.log_density(points), nan=-np.inf, neginf=-np.inf, posinf=np.inf),
+            np.nan_to_num(claimed(points), nan=-np.inf, neginf=-np.inf, posinf=np.inf),
         )
         gaps = theirs - ours
         usable = np.isfinite(gaps[:POINTS])
         if not usable.any():
             return Identity(False, np.inf, 0.0, None, "the model's density is zero wherever the claim has mass")
         level, floor = np.median(gaps[:POINTS][usable]), ours[:POINTS][usable].min() - NEGLIGIBLE
-        tolerance = _tolerance(
-            lambda x: joint(x) - claim.log_density(x), own[usable], theirs[:POINTS][usable], discrete, rng
-        )  # type: ignore[misc]
+        tolerance = _tolerance(lambda x: joint(x) - claimed(x), own[usable], theirs[:POINTS][usable], discrete, rng)
     for wrong, fault in (
         ((ours == -np.inf) & (theirs - level > floor) & (theirs < np.inf), "too small: the model has mass"),
         ((theirs == -np.inf) & (ours > floor) & (ours < np.inf), "too large: the model has no mass"),

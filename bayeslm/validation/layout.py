@@ -114,9 +114,11 @@ class Draws:
             group = tree.children.get("posterior", tree).to_dataset()
         if not isinstance(group, Mapping) or not len(group):
             raise DataError(
-                f"samples must be a DataTree, a netCDF path or a dict of (chain, draw, ...) arrays; got {type(samples).__name__}."
+                "samples must be a DataTree, a netCDF path or a dict of (chain, draw, ...) arrays; got "
+                f"{type(samples).__name__}."
             )
-        arrays, labels = {}, {}
+        arrays: dict[str, Array] = {}
+        labels = {}
         for name, values in group.items():
             if {"chain", "draw"} <= set(getattr(values, "dims", ())):
                 values = values.transpose("chain", "draw", ...)
@@ -128,7 +130,8 @@ class Draws:
                 or array.shape[:2] != next(iter(arrays.values()), array).shape[:2]
             ):
                 raise DataError(
-                    f"The draws of {name!r} have shape {array.shape} and type {array.dtype}, but must be numbers of shape "
+                    f"The draws of {name!r} have shape {array.shape} and type {array.dtype}, but must be "
+                    "numbers of shape "
                     "(chain, draw, ...), with the same chains and draws for every variable."
                 )
             arrays[str(name)] = array
@@ -150,7 +153,8 @@ class Draws:
             variable, position = layout.owner[name]
             if not self.has(layout, name):
                 raise DataError(
-                    f"The draws have no {variable!r}.{suggestion(variable, self.arrays)} They hold {listing(self.arrays)}."
+                    f"The draws have no {variable!r}.{suggestion(variable, self.arrays)} They hold "
+                    f"{listing(self.arrays)}."
                 )
             if variable not in self.arrays:
                 columns.append(self._matched(name, Slot((), [], [name]))[:, :, 0])
@@ -173,7 +177,8 @@ class Draws:
                 array = array.take([position[label] for label in ours], axis=axis + 2) if theirs != ours else array
         if array.shape[2:] != slot.shape and not math.prod(array.shape[2:]) == math.prod(slot.shape) == 1:
             raise DataError(
-                f"The draws of {name!r} have shape {array.shape}, but must be (chain, draw) + {slot.shape}: {listing(slot.names)}."
+                f"The draws of {name!r} have shape {array.shape}, but must be (chain, draw) + "
+                f"{slot.shape}: {listing(slot.names)}."
             )
         return array.reshape(*array.shape[:2], -1)
 

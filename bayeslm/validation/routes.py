@@ -95,7 +95,9 @@ class PyMCSide:
             scale = np.subtract(*np.quantile(draws, [0.8413, 0.1587], axis=0)) / 2 * movable
             scaled = np.divide(draws - draws.mean(axis=0), scale, out=np.zeros_like(draws), where=scale > 0)
             _, sizes, axes = np.linalg.svd(scaled[np.abs(scaled).max(axis=1) < 20][:4000], full_matrices=False)
-            directions = (axes * sizes[:, None] / np.sqrt(min(len(scaled), 4000)))[sizes > 1e-12 * sizes.max(initial=0)] * scale
+            directions = (axes * sizes[:, None] / np.sqrt(min(len(scaled), 4000)))[
+                sizes > 1e-12 * sizes.max(initial=0)
+            ] * scale
         steps = np.eye(len(start))[~movable]
         best, height = identity.best_mode(joint, start, directions, np.vstack([rivals, start + steps, start - steps]))
         errors = (best - start) / np.where(scale > 0, scale, 1)
@@ -128,11 +130,11 @@ class PyMCSide:
         """Ever longer and more careful runs, none of them started or tuned from the claim."""
         start = sample.starting_values(self.spec) if self.spec else None
         walls = self.spec is not None and self.spec.observation.bounded and len(self.free) <= 10
-        diverged = False
+        model, diverged = sample.lean(build.build(self.spec)) if self.spec else self.model, False
         for attempt, (draws, acceptance) in enumerate([(1500, 0.9), (4000, 0.97), (12_000, 0.995)]):
             slices = walls and diverged
             tree = sample.quietly(
-                self.model, draws=draws, target_accept=acceptance, seed=seed + attempt, initvals=start, slices=slices
+                model, draws=draws, target_accept=acceptance, seed=seed + attempt, initvals=start, slices=slices
             )
             diverged = slices or sample.divergences(tree) > 0
             yield tree

@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
 
 class Outcome(NamedTuple):
     comparisons: list[Comparison]
-    count: int  # of tests, with the pairs that were screened out
+    tests: int  # with the pairs that were screened out
     untestable: list[str]
 
 
@@ -52,7 +52,7 @@ def _average(
 ) -> tuple[Array, Array, Array, Array]:
     """The expected and observed averages (k,), the standard error of their difference, and its p-value."""
     values = statistic(draws)
-    effective, sd, variance = _effective(values), values.std(axis=(0, 1)) * widen, 0.0
+    effective, sd, variance = _effective(values), values.std(axis=(0, 1)) * widen, np.zeros(1)
     if claim.reference is not None:
         reference = statistic(claim.reference)
         sd = np.maximum(sd, reference.std(axis=(0, 1)))

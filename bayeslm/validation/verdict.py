@@ -38,7 +38,7 @@ class _Run(NamedTuple):
     diagnostics: pd.DataFrame | None = None
     problems: Sequence[str] = ()
     comparisons: Sequence[Comparison] = ()
-    count: int = 0
+    tests: int = 0
     untestable: Sequence[str] = ()
 
 
@@ -178,7 +178,7 @@ def _judge(draws: Draws, layout: Layout, claims: Sequence[Claim], side: "PyMCSid
     untestable = [name for outcome in outcomes for name in outcome.untestable]
     scalars = dict(zip(names, np.moveaxis(values, 2, 0)))
     return _Run(
-        draws, scalars, diagnostics, problems, comparisons, sum(outcome.count for outcome in outcomes), untestable
+        draws, scalars, diagnostics, problems, comparisons, sum(outcome.tests for outcome in outcomes), untestable
     )
 
 
@@ -224,7 +224,7 @@ def _report(
     mcmc: bool,
 ) -> Report:
     table = pd.DataFrame([*run.comparisons, *modes], columns=Comparison._fields)
-    table["disagrees"] = table["p_value"] < alpha / max(run.count, 1)
+    table["disagrees"] = table["p_value"] < alpha / max(run.tests, 1)
     is_mode = table["statistic"] == "mode"
     table.loc[is_mode, "p_value"] = np.nan
     faults = [f"The density identity fails: {identity.message}."] if identity and identity.passed is False else []
@@ -260,7 +260,7 @@ def _report(
         idata,
         alpha,
         tolerance,
-        run.count,
+        run.tests,
         notes,
         claims,
         run.scalars,
@@ -281,5 +281,6 @@ def _imprecision(table: pd.DataFrame, alpha: float, tolerance: float) -> list[st
     factor = max(2, round((2 * _margin(alpha) * worst["mcse_sd"] / tolerance) ** 2))
     return [
         f"The run is too imprecise: it cannot rule out an error of {bound.max():.2f} posterior sds in the "
-        f"{worst['statistic']} of {worst['parameter']!r}, and the tolerance is {tolerance:g}. Run about {factor} times as long."
+        f"{worst['statistic']} of {worst['parameter']!r}, and the tolerance is {tolerance:g}. Run about "
+        f"{factor} times as long."
     ]

@@ -46,6 +46,16 @@ def test_density_score_and_variance(family, link):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("scale", [1, 60])
+@pytest.mark.parametrize("repeats", [None, np.arange(20.0)])
+def test_the_quick_sum_is_the_sum(family, scale, repeats):
+    observation, rows, _, extras = setting(family, FAMILIES[family].links[0])
+    s, parameters = scale * np.random.default_rng(0).normal(size=(3, 20)), rows.options | extras
+    expected = observation.family.kernel(rows.y, s, **parameters) @ (np.ones(20) if repeats is None else repeats)
+    np.testing.assert_allclose(observation.family.kernel_sum(rows.y, s, repeats, **parameters), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
 def test_random_draws(family):
     extras = {name: EXTRAS[name] for name in FAMILIES[family].extras} | ({"trials": 7} if family == "binomial" else {})
     mean, rng = 0.35, np.random.default_rng(0)

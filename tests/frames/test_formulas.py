@@ -23,10 +23,13 @@ FRAME = pd.DataFrame(
 )
 RIGHT_SIDES = [
     "x * z", "x * g", "g * h", "0 + g + h", "g:h", "x:g", "g / x", "x * g - 1", "(x + z + g)**2", "z:x + x", "-1 + x",
-    "C(k)", "C(g, contr.sum) * x", "C(g, contr.treatment('b'))", "C(g, Treatment(reference='c'))", "C(g, contr.helmert)",
+    "C(k)", "C(g, contr.sum) * x", "C(g, contr.treatment('b'))", "C(g, Treatment(reference='c'))", "C(g, "
+    "contr.helmert)",
     "C(k, contr.poly)", "C(g, contr.diff)", "C(g, levels=['c', 'a', 'b'])", "scale(x) + center(z)", "poly(x, 3)",
-    "poly(x, 2, raw=True)", "poly(x, 2):h", "bs(x, df=5)", "bs(x, knots=[2, 3], degree=2)", "cr(x, df=4, constraints='center')",
-    "I(x**2) + I(x/2 - z)", "log(x) + np.log1p(x)", "`my col` + log(`my col`)", "I(x > 3)", "I(g == 'a')", "scale(log(x))",
+    "poly(x, 2, raw=True)", "poly(x, 2):h", "bs(x, df=5)", "bs(x, knots=[2, 3], degree=2)", "cr(x, df=4, "
+    "constraints='center')",
+    "I(x**2) + I(x/2 - z)", "log(x) + np.log1p(x)", "`my col` + log(`my col`)", "I(x > 3)", "I(g == "
+    "'a')", "scale(log(x))",
     "I(scale(x)**2)", "{x * z}", "np.maximum(z, 0)",
 ]  # fmt: skip
 
@@ -127,7 +130,11 @@ def test_a_design_past_the_limit_is_refused_before_it_is_copied():
         blm.linear_model(np.broadcast_to(1.0, (10**8, 100)), np.broadcast_to(1.0, 10**8))
 
 
-PIECES = ["x", "z", "g", "k", "nope", "1", "0", "2", ".", "+", "+", "-", "*", ":", "/", "**", "^", "|", "||", "~", "(", ")", ",", "`", "'a'", "%in%", "log(", "C(", "I(", "scale(", "poly(", "bs(", "cr(", "offset(", "df=", "contr.sum", "[", "]", "{", "}", "==", "np.", " ", "\\"]  # fmt: skip
+PIECES = [
+    "x", "z", "g", "k", "nope", "1", "0", "2", ".", "+", "+", "-", "*", ":", "/", "**", "^", "|", "||", "~", "(", ")",
+    ",", "`", "'a'", "%in%", "log(", "C(", "I(", "scale(", "poly(", "bs(", "cr(", "offset(", "df=", "contr.sum", "[",
+    "]", "{", "}", "==", "np.", " ", "\\",
+]  # fmt: skip
 CELLS = st.sampled_from(
     [0, 1, 2, 2.5, -1, 1e300, np.nan, np.inf, None, "a", "b", "A ", "", "1,5", True, pd.Timestamp("2020"), pd.NA]
 )

@@ -10,8 +10,26 @@ from bayeslm.families import FAMILIES
 from tests.helpers import INVERSE_LINKS, PAIRS, regression, scipy_family, simulated
 
 L = sm.families.links
-LINKS = {"identity": L.Identity, "log": L.Log, "inverse": L.InversePower, "inverse_squared": L.InverseSquared, "sqrt": L.Sqrt, "logit": L.Logit, "probit": L.Probit, "cloglog": L.CLogLog, "cauchit": L.Cauchy}  # fmt: skip
-KINDS = {"gaussian": "Gaussian", "bernoulli": "Binomial", "binomial": "Binomial", "poisson": "Poisson", "gamma": "Gamma", "inverse_gaussian": "InverseGaussian", "negative_binomial": "NegativeBinomial"}  # fmt: skip
+LINKS = {
+    "identity": L.Identity,
+    "log": L.Log,
+    "inverse": L.InversePower,
+    "inverse_squared": L.InverseSquared,
+    "sqrt": L.Sqrt,
+    "logit": L.Logit,
+    "probit": L.Probit,
+    "cloglog": L.CLogLog,
+    "cauchit": L.Cauchy,
+}
+KINDS = {
+    "gaussian": "Gaussian",
+    "bernoulli": "Binomial",
+    "binomial": "Binomial",
+    "poisson": "Poisson",
+    "gamma": "Gamma",
+    "inverse_gaussian": "InverseGaussian",
+    "negative_binomial": "NegativeBinomial",
+}
 
 
 @pytest.mark.filterwarnings("ignore:.*link function does not respect")
