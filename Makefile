@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test quick lint bench notebooks
+.PHONY: demo test quick lint package bench notebooks
 
 demo: .venv/.gallery
 	$(BIN)/bayeslm validate models
@@ -19,6 +19,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+package: | $(UV)
+	.ci/package
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -11,6 +11,7 @@ from scipy import ndimage, special
 
 from bayeslm import progress
 from bayeslm.answer import Answer, Exact
+from bayeslm.domains import REAL, UNIT
 from bayeslm.errors import FitError, ModelError, listing, suggestion
 from bayeslm.numerics import Array, interval_levels
 from bayeslm.results.prediction import Predictor
@@ -64,9 +65,12 @@ def prior_posterior(answer: Answer, names: Any, rng: np.random.Generator) -> Any
     spec = answer.spec
     chosen = positions(names, spec.names, spec.population[:MOST_PANELS])
     low, high = answer.quantile(np.array([0.002, 0.998]))
-    grids = np.linspace(low - (high - low) * 0.6, high + (high - low) * 0.6, 300)
-    curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
     own = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
+    supports = [getattr(own.get(name), "support", UNIT if spec.variable == "p" else REAL) for name in spec.names]
+    first = np.maximum(low - (high - low) * 0.6, [support.low for support in supports])
+    last = np.minimum(high + (high - low) * 0.6, [support.high for support in supports])
+    grids = np.linspace(first, last, 302)[1:-1]
+    curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
     drawn = stated_prior_draws(spec, max(2_000_000 // len(spec.names), 2000), rng) if spec.priors.proper else None
     figure, axes = panels(len(chosen))
     for ax, i in zip(axes, chosen):

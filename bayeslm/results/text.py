@@ -89,7 +89,7 @@ def _likelihood(spec: Spec, reader: Reader) -> list[str]:
     if spec.variable != "beta":
         column = getattr(reader, "column", None)
         terms = [f"{option(column)} · {spec.variable}" if column in options else spec.variable]
-    elif len(terms) > 6:
+    elif sum(map(len, terms)) > 70:
         terms = ["X · beta"]
     terms += [f"({' + '.join(group.columns)} | {group.factor})" for group in spec.groups]
     terms += [node.text for node in getattr(getattr(reader, "formula", None), "offsets", ())]

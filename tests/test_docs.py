@@ -1,0 +1,58 @@
+"""The manual and the notebooks run as they stand."""
+
+import doctest
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_every_code_block_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "models", "models")
+    names = {"__name__": "__manual__"}
+    for language, code in blocks(page):
+        assert language in ("python", "pycon", "sh", "text")
+        if language == "python":
+            exec(code, names)
+        elif language == "pycon":
+            example = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
+            assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example).failed
+        elif language == "sh":
+            for line in code.splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                # The make targets would run these tests again, so they are only planned.
+                command = ["make", "-n", "-C", ROOT] if program == "make" else [sys.executable, "-m", program]
+                assert subprocess.run([*command, *arguments], capture_output=True).returncode == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        assert (target := page.parent / path).exists()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_is_stored_with_outputs_and_runs(path, tmp_path, monkeypatch):
+    notebook = nbformat.read(path, as_version=4)
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
