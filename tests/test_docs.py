@@ -54,5 +54,6 @@ def test_links_lead_somewhere(page):
 def test_a_notebook_is_stored_with_outputs_and_runs(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    assert "site-packages" not in path.read_text(encoding="utf-8")  # a stored warning would show its author's paths
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

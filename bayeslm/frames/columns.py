@@ -4,6 +4,7 @@ import datetime
 import decimal
 import numbers
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -191,16 +192,22 @@ def refuse_disguised_numbers(name: str, levels: Sequence[Any], dated: bool) -> N
 
 
 def tidy(label: Any) -> Any:
-    return " ".join(label.split()) if isinstance(label, str) else label
+    """Without stray spaces, and with accents in one encoding: differences that no reader can see."""
+    return unicodedata.normalize("NFC", " ".join(label.split())) if isinstance(label, str) else label
+
+
+def _skeleton(label: Any) -> str:
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", tidy(str(label)))))
+    return visible.casefold().rstrip(".,; ") or visible
 
 
 def refuse_near_twins(name: str, levels: Iterable[Any], way_out: str) -> None:
     first: dict[str, Any] = {}
     for level in levels:
-        twin = first.setdefault(tidy(str(level)).casefold(), level)
+        twin = first.setdefault(_skeleton(level), level)
         if twin != level:
             raise DataError(
-                f"{name!r} has the levels {twin!r} and {level!r}, which differ only in case, spaces or type. "
+                f"{name!r} has the levels {twin!r} and {level!r}, which differ only in case, spaces or spelling marks. "
                 f"Make them one, as with .str.strip().str.lower(){way_out}."
             )
 

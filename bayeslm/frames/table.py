@@ -77,11 +77,10 @@ class Frame:
                 return f" The file seems to be separated by {mark!r}: read it with sep={mark!r}."
         if self.index is not None and name in self.index.names:
             return " It is in the index: use reset_index()."
-        if nearest := suggestion(name, self.names):
-            return nearest
-        if len(texts) == 1 or any(text.startswith("Unnamed: ") for text in texts[1:]):
-            return " If the file has a title above its header, read it with skiprows=; if no header, with names=."
-        return ""
+        nearest = suggestion(name, self.names)
+        if (len(texts) == 1 and not nearest) or any(text.startswith("Unnamed: ") for text in texts[1:]):
+            return f"{nearest} If the file has a title above its header, read it with skiprows=."
+        return nearest
 
     def blank(self, candidates: Array) -> Array:
         """Which of the candidate rows are empty in every column, as a blank line of the source table is."""

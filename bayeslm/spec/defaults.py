@@ -21,7 +21,7 @@ def coefficient_prior(survey: Survey, columns: Array) -> DefaultNormal:
     scale, mean, centres = WIDTH * survey.spread, np.zeros(len(columns)), np.zeros(size)
     constant = survey.constant(columns)
     if constant is not None:
-        root, mean = survey.factor(columns), survey.centre * constant
+        root, mean = survey.factor(columns), survey.centre * constant + 0.0  # no negative zeros
         centres[others] = means[others]
     elif others.size and survey.constant(others) is not None:
         root = survey.factor(columns, centred=True)

@@ -114,8 +114,8 @@ class Report:
             lines.append(self._overview().to_string())
             if (hidden := sum(len(claim.names) for claim in self._claims) - MOST_ROWS) > 0:
                 lines.append(f"... and {hidden} more parameters: see .table")
-        if self.identity is not None:
-            outcome = {True: "holds", False: "fails", None: "not judged"}[self.identity.passed]
+        if self.identity is not None and self.identity.passed is not False:
+            outcome = "holds" if self.identity.passed else "not judged"
             evidence = "" if self.log_evidence is None else f"; log evidence {self.log_evidence:.6f}"
             lines.append(f"Density identity {outcome}: {self.identity.message}{evidence}.")
         if self.diagnostics is not None:

@@ -124,6 +124,12 @@ def test_numbers_and_dates_held_as_text_are_not_categories(x):
     assert len(blm.glm("y ~ C(x)", FRAME.assign(x=x)).names) == len(set(x)) + 1
 
 
+@pytest.mark.parametrize("twin", ["Malmo\u0308", "Ｍａｌｍö", "Malmö.", "Malmö\u200b", "MALMÖ"])
+def test_levels_that_read_alike_are_refused(twin):
+    with pytest.raises(blm.DataError, match="differ only"):
+        blm.glm("y ~ town", FRAME.assign(town=["Malmö", twin, "Lund"] * 2))
+
+
 def test_near_twin_levels():
     frame = FRAME.assign(town=["Oslo", "oslo ", "Bergen"] * 2)
     with pytest.raises(blm.DataError, match="'Oslo' and 'oslo '"):
