@@ -79,6 +79,7 @@ def linear_model(
         stated["beta"] = prior
     options = row_options | ({} if noise_cov is None else {"noise_cov": noise_cov})
     observation, stated = _observation(family, link, stated, options)
+    A = A[:, None] if is_partitioned(A) and A.ndim == 1 else A
     headers = tuple(map(str, A.columns)) if hasattr(A, "columns") else None
     if headers is None and not is_partitioned(A) and getattr(A, "ndim", 0) != 2 and not hasattr(A, "index"):
         A = as_matrix(A)
@@ -129,9 +130,9 @@ def glm(
     from bayeslm.frames.tabular import FormulaReader
 
     observation, stated = _observation(family, link, _dictionary(priors), row_options)
-    columns = list(data.columns) if is_partitioned(data) and hasattr(data, "columns") else Frame(data).names
+    columns = list(map(str, data.columns)) if is_partitioned(data) and hasattr(data, "columns") else Frame(data).names
     taken = {value for value in row_options.values() if isinstance(value, str)}
-    parsed = parse(formula, [name for name in columns if isinstance(name, str) and name not in taken], functions or {})
+    parsed = parse(formula, [name for name in columns if name not in taken], functions or {})
     reader = FormulaReader(
         observation=observation, formula=parsed, functions=dict(functions or {}), success=success, dropna=dropna
     )

@@ -1,5 +1,6 @@
 """Choose the method for a declaration: an exact rule, our samplers, and PyMC's NUTS last."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from bayeslm.spec import Rows, Spec
 from bayeslm.spec.propriety import check_posterior
 
 METHODS = ("conjugate", "quadrature", "mcmc", "nuts", "laplace")
+NEGLIGIBLE_DIVERGENCES = 2e-4  # of a careful run: well under the Monte Carlo error of the draws kept
 SHORTEST_RUN = 250  # draws a chain; fewer cannot be checked
 
 
@@ -72,7 +74,10 @@ def _sample(spec: Spec, length: int, seed: int, *, only_nuts: bool) -> ladder.Ru
             return _nuts(spec, length, seed)
         except FitError as error:
             tried += f"With PyMC's NUTS, {error}. "
-    raise FitError(f"No sampler passed its checks. {tried}Narrower or lighter-tailed priors usually help.")
+    raise FitError(
+        f"No sampler passed its checks. {tried}Narrower or lighter-tailed priors usually help, such as HalfNormal on "
+        f"a scale; the keys are {listing(spec.stated_priors())}. model.sample() returns a run to inspect."
+    )
 
 
 def _nuts(spec: Spec, length: int, seed: int) -> ladder.Run:
@@ -88,9 +93,14 @@ def _nuts(spec: Spec, length: int, seed: int) -> ladder.Run:
         health = diagnostics.health(draws[:, :, : len(spec.population)])
         problem = ladder.complaint(health, spec.population, 4 * length)
         # A trajectory that hits the wall of a bounded link is reported as divergent, and is rightly rejected.
-        if (diverged := sample.divergences(tree)) and not spec.observation.bounded:
-            problem = f"{diverged} trajectories diverged"
+        diverged, total = sample.divergences(tree) * (not spec.observation.bounded), 4 * length * thin
+        if diverged > total * NEGLIGIBLE_DIVERGENCES * (attempt > 0):
+            problem = f"{diverged} of {total} trajectories diverged"
         if problem is None:
+            if diverged:
+                warnings.warn(
+                    f"{diverged} of {total} trajectories diverged: quantiles past 99.9% may be off.", stacklevel=5
+                )
             return ladder.Run(draws, health, "nuts")
     raise FitError(problem)
 

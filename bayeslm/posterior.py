@@ -17,6 +17,7 @@ from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
 from bayeslm.results import comparison, effects, export, hypothesis, loo, prediction, summary, text
 from bayeslm.results.loo import Pointwise
+from bayeslm.results.residuals import quantile_residuals
 
 if TYPE_CHECKING:
     from bayeslm.model import Model
@@ -193,9 +194,9 @@ class Posterior:
         """log p(y_i | fitted rows) for each held-out row, given as to `update`."""
         return self._predictor(seed, groups).log_density(data, row_options)
 
-    def residuals(self) -> pd.Series:
-        """(y − predictive mean) / predictive sd for the fitted rows."""
-        return self._predictor(None, True).residuals()[1]
+    def residuals(self, *, seed: Seed = None) -> pd.Series:
+        """Φ⁻¹(predictive CDF at y) for the fitted rows, randomised for counts and censored rows."""
+        return quantile_residuals(self._answer, self._rng(seed, 1))[1]
 
     def effects(
         self,
@@ -224,7 +225,7 @@ class Posterior:
         g
         b - a   3.0  1.0   1.36   4.64
         """
-        question = effects.Question(of, kind, values, dict(at or {}), by, average, row_options)
+        question = effects.Question(of, kind, values, at or {}, by, average, row_options)
         return effects.table(self._answer, self._reader, self._theta(seed), question, prob)
 
     def probability(self, statement: str, *, seed: Seed = None) -> float:
@@ -278,7 +279,7 @@ class Posterior:
         """A Figure with `residuals` against the fitted values, and their Normal QQ plot."""
         from bayeslm.results import plots
 
-        return plots.residuals(*self._predictor(None, True).residuals())
+        return plots.residuals(*quantile_residuals(self._answer, self._rng(None, 1)))
 
     def plot_learning(self, name: str | None = None, *, prob: float = 0.9, ax: Any = None) -> Any:
         """Axes that show one parameter's posterior narrowing as the fitted rows arrive in order."""

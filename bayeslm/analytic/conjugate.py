@@ -68,10 +68,7 @@ class Gaussian(Exact):
                 f"The posterior is improper: {self.summary.count:g} row(s) are too few for {self.flat_count} flat "
                 f"coefficient(s) and sigma ~ {prior}. Give proper priors or a known sigma=, or add rows."
             )
-        return ModelError(
-            f"The posterior is improper: the model fits {self.spec.response!r} exactly, so under sigma ~ {prior} all "
-            "mass runs to sigma = 0. Give a known sigma=, or a prior that keeps it from zero, such as LogNormal."
-        )
+        return self.spec.exact_fit_error()
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class Loadings(NamedTuple):
 
 def loadings(spec: Spec, rng: np.random.Generator) -> Loadings:
     """Exact where the mean response is linear in the coefficients, and for `gamma_exponential`; else simulated."""
-    spec.priors.require_proper("The moments before the data")
-    rows = spec.data.rows("The moments before the data").expanded()
+    spec.priors.require_proper("Computing moments before the data")
+    rows = spec.data.rows("Computing moments before the data").expanded()
     observation, priors = spec.observation, spec.priors
     if observation.censored:
         raise ModelError("Censored responses have no moments of their own to estimate from. Use fit().")

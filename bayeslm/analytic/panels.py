@@ -45,11 +45,17 @@ class Panels:
             order = np.argsort(edges := np.append(edges, added))
             edges, values = edges[order], np.append(values, self._log_integrand(added))[order]
         self.edges = edges
-        self.runs_to_zero = bool(values[0] > values.max() - 20)
+        with np.errstate(invalid="ignore"):
+            slope = (values[1] - values[0]) / (edges[1] - edges[0])
+        self.runs_to_zero = bool(live[0] and not slope > 1e-9)
         self.left, self.half = edges[:-1][live], np.diff(edges)[live] / 2
         self.u = (self.left[:, None] + self.half[:, None] * (1 + NODES)).ravel()
         self.x = domain.constrain(self.u)
         logs = self._log_integrand(self.u) + np.log(self.half[:, None] * WEIGHTS).ravel()
+        if live[0] and not self.runs_to_zero:  # a prior like Gamma(0.01, 0.01) leaves mass below the scan, as a power
+            logs[: len(NODES)] += np.log1p(
+                np.exp(values[0] - logs[0]) / slope / np.exp(logs[: len(NODES)] - logs[0]).sum()
+            )
         self.log_total = float(logs.max() + np.log(np.exp(logs - logs.max()).sum()))
         self.log_weights = logs - self.log_total
 

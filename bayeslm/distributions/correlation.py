@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.distributions.base import Prior
+from bayeslm.distributions.base import Prior, show
 from bayeslm.numerics import Array
 
 
@@ -14,10 +14,17 @@ class LKJ(Prior):
 
     Under it the canonical partial correlations are independent Betas on (−1, 1) (Lewandowski, Kurowicka and
     Joe, 2009), which gives the constant and the draws. Entries are ordered as `np.triu_indices(size, 1)`.
+
+    The default priors of a group term set `basis`: this prior, and those of the sds, are then stated on
+    basis · effects, the effects of the term's orthogonalised columns. That frees them of the predictors' origins.
     """
 
     eta: Any = 2.0
+    basis: Any = None
     positive = ("eta",)
+
+    def __repr__(self) -> str:
+        return f"LKJ(eta={show(self.eta)})" + ", with its sds, on the orthogonalised columns" * (self.basis is not None)
 
     def _shapes(self, size: int) -> Array:
         return self.eta + (size - 2 - np.triu_indices(size, 1)[0]) / 2

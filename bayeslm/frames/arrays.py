@@ -101,12 +101,11 @@ class MatrixReader(_ArrayReader):
         """A float64 copy, and the columns that hold values that are not finite."""
         if hasattr(A, "columns") and self.headers is not None:
             frame = Frame(A)
-            by_text = {str(name): name for name in frame.names}
-            if set(by_text) != set(self.headers) and set(by_text) != set(self.names):
-                raise DataError(f"A has the columns {listing(by_text)}, but the model has {listing(self.headers)}.")
-            order = self.headers if set(by_text) == set(self.headers) else self.names
+            if set(frame.names) != set(self.headers) and set(frame.names) != set(self.names):
+                raise DataError(f"A has the columns {listing(frame.names)}, but the model has {listing(self.headers)}.")
+            order = self.headers if set(frame.names) == set(self.headers) else self.names
             limits.check_design(frame.length, len(order))
-            A = np.array([frame.column(by_text[name]).numbers("A") for name in order]).T
+            A = np.array([frame.column(name).numbers("A") for name in order]).T
         elif hasattr(A, "columns") and set(map(str, A.columns)) == set(self.names):
             return replace(self, headers=self.names)._matrix(A)
         A = as_matrix(A, len(self.names))

@@ -88,7 +88,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real | decimal.Decimal):
-        return int(value) if float(value).is_integer() else float(value)  # type: ignore[arg-type]
+        if (number := float(value)).is_integer():
+            return int(number)
+        single = np.float32(number) if abs(number) < 1e38 else np.nan  # float32's 0.1 is the level 0.1
+        return float(str(single)) if float(single) == number else number
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
     return str(value)
 
 

@@ -50,7 +50,8 @@ class Levels:
     def __add__(self, other: "Levels") -> "Levels":
         if self.seen is None or other.seen is None:
             return other if self.seen is None else self
-        order = self.order and other.order and list(dict.fromkeys(self.order + other.order))
+        order = self.order and other.order and cleaning.in_order({*self.order, *other.order})
+        order = self.order if self.order == other.order else order  # partitions that each found their own are sorted
         return Levels(list(dict.fromkeys(self.seen + other.seen)), order, self.dated or other.dated)
 
     def ordered(self) -> list[Any]:
@@ -171,6 +172,8 @@ class Evaluator:
 
         def conclude(found: Levels) -> State:
             cleaning.refuse_near_twins(column.name, found.ordered(), "")
+            if column.levels is None:
+                raise DataError(f"In {node.text!r}, {column.name!r} holds numbers. Leave out the quotes.")
             if label not in map(cleaning.tidy, found.ordered()):
                 raise DataError(
                     f"In {node.text!r}, {label!r} never occurs. {column.name!r} has {listing(found.ordered())}."

@@ -44,7 +44,7 @@ class Partitions:
             return cls([dask.delayed(_frame_piece)(piece, constant) for piece in data[0].to_delayed()], reader)
         if "noise_cov" in varying:
             raise ModelError("noise_cov= ties all rows together, so it cannot be computed over partitions. Use sigma=.")
-        A = data[0]
+        A = data[0][:, None] if data[0].ndim == 1 else data[0]
         if A.ndim != 2 or np.isnan(A.shape).any():
             raise DataError(f"A has shape {A.shape}, but must be a matrix of known size. Call compute_chunk_sizes().")
         vectors = {name: _blocks(values, name, A) for name, values in [*zip(["y"], data[1:]), *varying.items()]}

@@ -122,7 +122,7 @@ class Reader(ABC):
         family, link = self.observation.family.name, self.observation.link.name
         if name not in OPTIONS:
             return ModelError(
-                f"{name}= is not a row option.{suggestion(name, OPTIONS)} They are {listing(self.accepted())}."
+                f"{name}= is not a row option.{suggestion(name, self.accepted())} They are {listing(self.accepted())}."
             )
         way_out = {
             "exposure": "It needs the log link; under another, use offset= on the link's scale.",

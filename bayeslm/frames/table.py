@@ -1,6 +1,7 @@
 """Columns of equal length on one index, and the rules for which of their rows count."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,42 +37,53 @@ class Frame:
 
     def __init__(self, data: Any) -> None:
         self.index: pd.Index | None = None
-        self._fetch: Callable[[Any], Any]
+        self._fetch: Callable[[int], Any]  # by position
         if isinstance(data, pd.DataFrame):
-            self.names, self.length, self.index, self._fetch = list(data.columns), len(data), data.index, data.get
+            labels, self.length, self.index = data.columns, len(data), data.index
+            self._fetch = lambda position: data.iloc[:, position]
         elif isinstance(data, Mapping):
             columns = {
-                name: as_series(values, repr(name))
-                for name, values in data.items()
+                position: as_series(values, repr(name))
+                for position, (name, values) in enumerate(data.items())
                 if np.iterable(values) and not isinstance(values, str)
             }
-            self.names, self.index = list(data), first_index(columns.values())
+            labels, self.index = list(data), first_index(columns.values())
             self.length = len(self.index) if self.index is not None else len(next(iter(columns.values()), [0]))
-            self._fetch = lambda name: columns[name] if name in columns else [data[name]] * self.length
+            self._fetch = lambda at: columns[at] if at in columns else [data[labels[at]]] * self.length
         else:
             import narwhals as nw
 
             frame = nw.from_native(data, eager_only=True, pass_through=True)
             if not isinstance(frame, nw.DataFrame):
                 raise DataError(
-                    f"data must be a data frame or a dict of columns; got {type(data).__name__}. "
-                    "Read a file with pandas.read_csv, and collect() a lazy frame."
+                    f"data must be a data frame in memory or a dict of columns; got {type(data).__name__}. "
+                    "Read a file with pandas.read_csv, and collect() or compute() a lazy frame."
                 )
-            self.names, self.length, self._fetch = frame.columns, len(frame), lambda name: frame[name].to_native()
+            labels, self.length = frame.columns, len(frame)
+            self._fetch = lambda position: frame[labels[position]].to_native()
+        self.names = [str(label) for label in labels]
 
-    def column(self, name: Any) -> Column:
+    def column(self, name: str) -> Column:
         if name not in self.names:
             raise DataError(f"There is no column {name!r}.{self._hint(name)} The columns are {listing(self.names)}.")
         if self.names.count(name) > 1:
             raise DataError(f"There are {self.names.count(name)} columns called {name!r}. Rename or drop all but one.")
-        return self.beside(self._fetch(name), str(name))
+        return self.beside(self._fetch(self.names.index(name)), name)
+
+    def _cells(self, where: Array) -> Iterator[pd.Series]:
+        """Some rows of every column, used or not."""
+        for position, name in enumerate(self.names):
+            if len(values := as_series(self._fetch(position), name)) == self.length:
+                yield pd.Series(np.asarray(values.take(where), dtype=object))
 
     def beside(self, values: Any, name: str) -> Column:
         """Values given apart from the frame, as one more column."""
         return read_column(aligned(values, repr(name), self.index, self.length), name)
 
-    def _hint(self, name: Any) -> str:
-        texts = [str(column) for column in self.names]
+    def _hint(self, name: str) -> str:
+        texts = self.names
+        if texts and all(text.startswith("(") for text in texts):
+            return " The columns have several levels of labels: flatten them."
         for mark in (";", "\t", "|", ","):
             if any(mark in text and str(name).casefold() in text.casefold() for text in texts):
                 return f" The file seems to be separated by {mark!r}: read it with sep={mark!r}."
@@ -86,34 +98,32 @@ class Frame:
         """Which of the candidate rows are empty in every column, as a blank line of the source table is."""
         if len(self.names) < 2:
             return np.zeros_like(candidates)
-        candidates = candidates.copy()
-        for name in dict.fromkeys(self.names):
-            if not candidates.any():
-                break
-            cells = pd.DataFrame(
-                as_series(self._fetch(name), name) if self.names.count(name) == 1 else self._fetch(name)
-            )
-            if len(cells) == len(candidates):
-                empty = cells[candidates].map(lambda cell: isinstance(cell, str) and not cell.strip())
-                candidates[candidates] = (cells[candidates].isna() | empty.astype(bool)).all(axis=1).to_numpy()
-        return candidates
+        blank, where = candidates.copy(), np.flatnonzero(candidates)
+        for cells in self._cells(where) if where.size else ():
+            blank[where] &= (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
+        return blank
 
     def refuse_total_row(self, columns: Iterable[Column]) -> None:
-        """Spreadsheets end in a line of sums, which would be read as one huge observation."""
+        """Spreadsheets end in a line of sums, which would be read as one huge observation.
+
+        A partition holds only some of the rows summed, so a last row that is at least their sum counts.
+        """
         for column in columns:
             values = column.values
-            if column.levels is not None or len(values) < 4 or not abs(values[-1]) > np.abs(values[-9:-1]).max():
+            if (
+                column.levels is not None
+                or len(values) < 3
+                or not abs(values[-1]) > np.nanmax(np.abs(values[-9:-1]), initial=0)
+            ):
                 continue
-            if np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-6, atol=0):
-                cells = (as_series(self._fetch(name), name) for name in self.names if self.names.count(name) == 1)
-                if any(
-                    str(np.asarray(cell[-1:])[0]).strip().lower().startswith(("total", "sum", "grand total"))
-                    for cell in cells
-                ):
-                    raise DataError(
-                        f"The last row is a total: its {column.name!r}, {values[-1]:g}, is the sum of the rows above. "
-                        "Drop it, as with frame.iloc[:-1]."
-                    )
+            if abs(values[-1]) >= abs(np.nansum(values[:-1])) * (1 - 1e-6) and any(
+                re.fullmatch(r"\s*(grand |sub)?(total|sum)s?\W*", str(cells[0]), re.IGNORECASE)
+                for cells in self._cells(np.array([self.length - 1]))
+            ):
+                raise DataError(
+                    f"The last row is a total: it says so, and its {column.name!r}, {values[-1]:g}, is as large as all "
+                    "above it together. Drop it, as with frame.iloc[:-1]."
+                )
 
 
 @dataclass

@@ -41,21 +41,33 @@ def build(spec: Spec) -> Any:
 def _group_term(spec: Spec, group: Group, membership: Membership) -> Any:
     """Non-centred: standard Normal effects, correlated by an LKJ factor and scaled by their sds."""
     priors, dim = spec.priors.others, group.dim
-    sds = [scalar(variable_name(name), priors[name]) for name in group.sd_names]
-    effects = [pm.Normal(variable_name(f"z({name})"), dims=dim) for name in group.effect_names]
+    sds = [scalar(name, priors[stated]) for stated, name in zip(group.sd_names, _free_sd_names(spec, group))]
+    standard = [pm.Normal(variable_name(f"z({name})"), dims=dim) for name in group.effect_names]
+    effects = [sd * z for sd, z in zip(sds, standard)]
     for name, block, _ in group.correlations:
         factor = pm.LKJCorr(_factor_name(name), n=len(block), eta=priors[name].eta)
+        factor = factor * pt.stack([sds[column] for column in block])[:, None]
+        if priors[name].basis is not None:
+            factor = pt.dot(np.linalg.inv(priors[name].basis), factor)
+        lengths = pt.sqrt((factor**2).sum(axis=1))
         for pair, i, j in zip(group.corr_names(block), *np.triu_indices(len(block), 1)):
-            pm.Deterministic(variable_name(pair), pt.dot(factor[i], factor[j]))
-        standard = [effects[column] for column in block]
+            pm.Deterministic(variable_name(pair), (factor[i] * factor[j]).sum() / (lengths[i] * lengths[j]))
         for row, position in enumerate(block):
-            effects[position] = sum(factor[row, k] * standard[k] for k in range(row + 1))
+            effects[position] = sum(factor[row, k] * standard[other] for k, other in enumerate(block))
+            if priors[name].basis is not None:
+                pm.Deterministic(variable_name(group.sd_names[position]), lengths[row])
     level = pm.Data(variable_name(f"level({group.factor})"), membership.level, dims="row")
     total = 0.0
-    for name, column, sd, effect, values in zip(group.effect_names, group.columns, sds, effects, membership.values.T):
-        term = pm.Deterministic(variable_name(name), sd * effect, dims=dim)[level]
+    for name, column, effect, values in zip(group.effect_names, group.columns, effects, membership.values.T):
+        term = pm.Deterministic(variable_name(name), effect, dims=dim)[level]
         total = total + (term if column == "1" else term * pm.Data(variable_name(f"value({name})"), values, dims="row"))
     return total
+
+
+def _free_sd_names(spec: Spec, group: Group) -> list[str]:
+    """An sd is a free variable under its own name, unless its prior is stated on orthogonalised columns."""
+    rebased = {c for name, block, _ in group.correlations if spec.priors.others[name].basis is not None for c in block}
+    return [variable_name("orthogonal_" * (i in rebased) + name) for i, name in enumerate(group.sd_names)]
 
 
 def _factor_name(correlation: str) -> str:
@@ -116,11 +128,14 @@ def free_values(spec: Spec, theta: Array) -> tuple[dict[str, Array], Array]:
     }
     excess = np.zeros(len(theta))
     for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(theta)):
-        standard = effects / theta[:, place][:, : len(group.columns), None]
+        scales = spec.rebased(theta)[:, place]
+        values |= dict(zip(_free_sd_names(spec, group), scales.T))
+        standard = effects / scales[:, : len(group.columns), None]
         for name, block, within in group.correlations:
-            factor = np.linalg.cholesky(correlation_matrix(theta[:, place][:, within], len(block)))
-            values[_factor_name(name)] = factor
-            standard[:, block] = np.linalg.solve(factor, standard[:, block])
+            factor = np.linalg.cholesky(correlation_matrix(scales[:, within], len(block)))
+            values[_factor_name(name)], basis = factor, spec.priors.others[name].basis
+            stated = effects[:, block] if basis is None else basis @ effects[:, block]
+            standard[:, block] = np.linalg.solve(scales[:, block, None] * factor, stated)
             excess += np.log(factor.diagonal(axis1=1, axis2=2)) @ np.arange(len(block))[::-1]
         values |= {variable_name(f"z({name})"): standard[:, i] for i, name in enumerate(group.effect_names)}
     return values, excess

@@ -50,7 +50,7 @@ def scalar(name: str, prior: Univariate) -> Any:
 def coefficients(spec: Spec, sigma: Any) -> Any:
     priors, joint, size = spec.priors, spec.priors.joint, len(spec.coefficients)
     if isinstance(joint, Dirichlet):
-        return pm.Dirichlet(spec.variable, joint.a, dims="label")
+        return pm.Dirichlet(spec.variable, joint.a, dims="outcome")
     if spec.variable != "beta" and priors.own[0] is not None:
         return scalar(spec.variable, priors.own[0])[None]
     if not size:

@@ -23,6 +23,8 @@ class Density:
         self.discrete = {rv.name for rv in model.free_RVs if rv.dtype.startswith(("int", "uint", "bool"))}
         transforms = model.rvs_to_transforms
         self.simplexes = {rv.name for rv in model.free_RVs if getattr(transforms[rv], "name", "") == "simplex"}
+        tying = (pm.distributions.transforms.SimplexTransform, pm.distributions.transforms.ZeroSumTransform)
+        self.constrained = any(isinstance(transforms[rv], tying) for rv in model.free_RVs)
 
     def layout(self) -> dict[str, tuple[tuple[int, ...], list[Any]]]:
         """Each free and deterministic variable's shape, and the labels of its axes where they have any."""

@@ -19,13 +19,14 @@ from bayeslm.numerics import LOG_2PI, Array, Seed, interval_levels
 from bayeslm.results import checks, text
 from bayeslm.results.prediction import spread_out
 from bayeslm.sampling.likelihood import weighted_gram
-from bayeslm.sampling.newton import peaks
+from bayeslm.sampling.newton import inverse_root, peaks
 from bayeslm.sampling.regression import Regression
 from bayeslm.spec import Observation, Priors, Rows, Spec
 from bayeslm.spec.basis import Basis
 from bayeslm.spec.propriety import require_overlap, require_rank
 
 NO_MLE = "There is no maximum likelihood estimate"
+ENDLESS = 1e14  # stands for an infinite shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +79,8 @@ class Estimate:
     @property
     def extras(self) -> pd.Series:
         """The maximum likelihood values of sigma, alpha and the like."""
-        return pd.Series(self._theta[len(self._factor) :], list(self._spec.observation.extras), dtype=float, copy=True)
+        values = self._theta[len(self._factor) :]
+        return pd.Series(np.where(values == ENDLESS, np.inf, values), list(self._spec.observation.extras))
 
     @property
     def aic(self) -> float:
@@ -132,7 +134,7 @@ class Estimate:
         """Of one repeat of each row: "deviance", "pearson" or "response". Correlated noise is whitened first."""
         if kind not in ("deviance", "pearson", "response"):
             raise ModelError(f"kind must be 'deviance', 'pearson' or 'response'; got {kind!r}.")
-        observation, rows = self._spec.observation, self._spec.data.rows("Residuals")
+        observation, rows = self._spec.observation, self._spec.data.rows("A residual check")
         with np.errstate(all="ignore"):
             values, variance = _deviation(observation, self._theta, rows)
             if kind != "response" and rows.noise_cov is not None:
@@ -155,7 +157,7 @@ class Estimate:
         """A Figure with the standardised deviance residuals against the fitted values, and their Normal QQ plot."""
         from bayeslm.results import plots
 
-        rows = self._spec.data.rows("Residuals")
+        rows = self._spec.data.rows("A residual check")
         fitted = rows.y - self.residuals("response")
         return plots.residuals(fitted, self.residuals() / np.sqrt(self.dispersion))
 
@@ -207,9 +209,13 @@ def _newton(spec: Spec) -> tuple[Array, Array, float, float, float]:
 
     if not peak.converged or spec.data.total(saturated):
         require_overlap(spec, np.arange(size), NO_MLE)
+    for position, name in enumerate(observation.extras, size):
+        limit = np.where(np.arange(len(theta)) == position, ENDLESS, theta)
+        if spec.log_joint(limit[None])[0] > peak.value - 1e-6 and name != "sigma":
+            return _at_infinity(spec, name, position)
     if not peak.converged:
         raise FitError(f"{NO_MLE} that Newton's method can reach: the likelihood may rise for ever. Use fit().")
-    if observation.bounded and np.abs(target.gradient(peak.point[None])[1]).max() > 1e-3:
+    if observation.bounded and _against_a_wall(target, peak.point):
         warnings.warn(
             "The maximum is on the edge of the family's range, where standard errors mislead. Use fit().", stacklevel=4
         )
@@ -224,6 +230,8 @@ def _newton(spec: Spec) -> tuple[Array, Array, float, float, float]:
         )
 
     information, pearson = spec.data.total(sums)
+    if not np.linalg.eigvalsh(information)[0] > 1e-13 * np.trace(information):
+        raise FitError(f"{NO_MLE} inside the family's range: some fitted means run to its edge. Use fit().")
     if _has_dispersion(observation):
         dispersion = float(pearson / df) if df else np.nan
     return (
@@ -233,6 +241,23 @@ def _newton(spec: Spec) -> tuple[Array, Array, float, float, float]:
         dispersion,
         df,
     )
+
+
+def _against_a_wall(target: Regression, point: Array) -> bool:
+    """Whether the likelihood would rise further if the means could leave their range."""
+    _, gradient, hessian = target.expand(point)
+    return not np.linalg.norm(gradient @ inverse_root(hessian)) < 1e-2
+
+
+def _at_infinity(spec: Spec, name: str, position: int) -> tuple[Array, Array, float, float, float]:
+    """Counts with no excess variance, or residuals with no excess tails: the fit of the limiting family."""
+    warnings.warn(
+        f"The likelihood is highest as {name} runs to infinity, so this is the limiting model's fit.", stacklevel=5
+    )
+    observation = replace(spec.observation, fixed=spec.observation.fixed | {name: ENDLESS})
+    priors = replace(spec.priors, others=dict.fromkeys(observation.extras, HalfFlat()))
+    theta, *rest = _newton(replace(spec, observation=observation, priors=priors))
+    return np.insert(theta, position, ENDLESS), *rest  # type: ignore[return-value]
 
 
 def _at_unit_dispersion(observation: Observation, theta: Array, rows: Rows) -> tuple[Array, dict[str, Any]]:
@@ -251,8 +276,7 @@ def _deviation(observation: Observation, theta: Array, rows: Rows) -> tuple[Arra
 
 def _information(observation: Observation, theta: Array, rows: Rows) -> Array:
     eta, parameters = _at_unit_dispersion(observation, theta, rows)
-    stable = observation.stable(eta)
-    slope = observation.slope(eta, stable) * np.exp(observation.family.domain.log_slope(stable)) * rows.option("trials")
+    slope = observation.mean_slope(eta) * rows.option("trials")
     return np.nan_to_num(slope**2 / observation.family.variance(observation.link.mean(eta), **parameters), posinf=0)
 
 

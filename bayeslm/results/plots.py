@@ -13,6 +13,7 @@ from bayeslm import progress
 from bayeslm.answer import Answer, Exact
 from bayeslm.domains import REAL, UNIT
 from bayeslm.errors import FitError, ModelError, listing, suggestion
+from bayeslm.frames.columns import tidy
 from bayeslm.numerics import Array, interval_levels
 from bayeslm.results.prediction import Predictor
 from bayeslm.results.scenarios import Scenarios
@@ -25,7 +26,7 @@ MOST_POINTS = 5000
 
 def literal(name: Any) -> str:
     """Text that matplotlib will not read as mathematics, or hide from a legend."""
-    shown = f"{name:.4g}" if isinstance(name, float) else str(name)
+    shown = f"{name:.6g}" if isinstance(name, float) else str(name)
     return " " * shown.startswith("_") + shown.replace("$", r"\$")
 
 
@@ -69,6 +70,11 @@ def prior_posterior(answer: Answer, names: Any, rng: np.random.Generator) -> Any
     supports = [getattr(own.get(name), "support", UNIT if spec.variable == "p" else REAL) for name in spec.names]
     first = np.maximum(low - (high - low) * 0.6, [support.low for support in supports])
     last = np.minimum(high + (high - low) * 0.6, [support.high for support in supports])
+    correlations = np.char.startswith(spec.names, "corr(")
+    first, last = (
+        np.where(correlations, np.maximum(first, -1), first),
+        np.where(correlations, np.minimum(last, 1), last),
+    )
     grids = np.linspace(first, last, 302)[1:-1]
     curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
     drawn = stated_prior_draws(spec, max(2_000_000 // len(spec.names), 2000), rng) if spec.priors.proper else None
@@ -124,116 +130,89 @@ def _shifts(count: int) -> Array:
     return (np.arange(count) - (count - 1) / 2) * 0.5 / count
 
 
+def _colours(count: int) -> list[Any]:
+    return (
+        [f"C{k}" for k in range(count)] if count <= 10 else list(plt.get_cmap("turbo")(np.linspace(0.05, 0.95, count)))
+    )
+
+
+def _legend(ax: Any, title: str | None, beside: bool) -> None:
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
+    ax.legend(title=title and literal(title), frameon=False, **place)
+
+
 def fit(predictor: Predictor, x: str | None, by: str | None, prob: float, ax: Any) -> Any:
     spec = predictor.answer.spec
     scenarios = Scenarios(spec, predictor.reader)
     varying = [name for name in scenarios.predictors if len(pd.unique(scenarios.columns[name])) > 1]
     if x is None and not varying:
         raise ModelError("plot_fit needs a predictor that varies. Use plot_prior_posterior().")
-    x, fitted, ax = x or varying[0], scenarios.fitted, _axes(ax)
+    x, fitted = x or varying[0], scenarios.fitted
     grid, discrete = scenarios.grid(x, 100), scenarios.levels(x) is not None or scenarios.is_binary(x)
-    # Bands are for a row of typical size, and are shown with the data per trial or per unit exposure.
-    options = {
-        name: float(np.quantile(value, 0.5, method="lower"))
-        for name, value in fitted.options.items()
-        if name in ("trials", "exposure", "sigma", "var_weights")
-    }
-    size, sizes = (
-        options.get("trials", 1) * options.get("exposure", 1),
-        fitted.option("trials") * fitted.option("exposure"),
-    )
     strata = [None] if by is None else scenarios.strata(by)
-    shown = np.arange(len(fitted))[:: len(fitted) // MOST_POINTS + 1]
     stratum = np.zeros(len(fitted), dtype=int) if by is None else _nearest(scenarios.columns[by], strata)
-    place = (
-        _nearest(scenarios.columns[x], grid) + np.random.default_rng(0).uniform(-0.05, 0.05, len(fitted))
-        if discrete
-        else scenarios.columns[x]
+    jitter = np.random.default_rng(0).uniform(-0.05, 0.05, len(fitted))
+    place = _nearest(scenarios.columns[x], grid) + jitter if discrete else scenarios.columns[x]
+    # Bands are for a row of typical size, and are shown with the data per trial or per unit exposure.
+    sizes: list[str] = [name for name in ("trials", "exposure", "sigma", "var_weights") if name in fitted.options]
+    options = {name: float(np.quantile(fitted.options[name], 0.5, method="lower")) for name in sizes}
+    size = options.get("trials", 1) * options.get("exposure", 1)
+    y = fitted.y / (fitted.option("trials") * fitted.option("exposure"))
+    shown, censored = np.arange(len(y)) % (len(y) // MOST_POINTS + 1) == 0, fitted.option("censored") != 0
+    ax, names = (
+        _axes(ax),
+        [f"{prob:.0%} for a new observation", f"{prob:.0%} for the mean"] if by is None else [None] * 2,
     )
-    for k, (level, shift) in enumerate(zip(strata, _shifts(len(strata)) * discrete)):
+    for k, (level, colour, shift) in enumerate(zip(strata, _colours(len(strata)), _shifts(len(strata)) * discrete)):
         rows = scenarios.rows({x: grid} | ({} if by is None else {by: level}), options, average=False)
         mean, mean_lower, mean_upper, _, lower, upper = predictor.values(rows, spec, interval_levels(prob))[:6] / size
-        mine, color, named = shown[stratum[shown] == k], f"C{k}", by is None
-        ax.scatter(
-            place[mine] + shift,
-            (fitted.y / sizes)[mine],
-            s=12,
-            color="0.25" if named else color,
-            alpha=0.7 if len(shown) < 500 else 0.2,
-            linewidths=0,
-            zorder=3,
+        style = {"color": "0.25" if by is None else colour, "alpha": 0.7 if len(y) < 500 else 0.2, "zorder": 3}
+        events, bounds = (shown & (stratum == k) & (censored == flag) for flag in (False, True))
+        ax.scatter(place[events] + shift, y[events], s=12, linewidths=0, **style)
+        if bounds.any():
+            ax.scatter(place[bounds] + shift, y[bounds], s=30, marker="2", label=None if k else "censored", **style)
+        _band(ax, grid, lower, upper, discrete, False, colour, shift, names[0])
+        _band(ax, grid, mean_lower, mean_upper, discrete, True, colour, shift, names[1])
+        _line(ax, grid, mean, discrete, colour, shift, None if by is None else literal(level))
+    bottom, top = ax.get_ylim()
+    if reach := 2 * np.ptp(y):  # a band that dwarfs the data is cut off
+        ax.set_ylim(
+            max(bottom, y.min() - reach * (0.05 if lower.min() >= 0 <= y.min() and bottom < 0 else 1)),
+            min(top, y.max() + reach),
         )
-        _band(
-            ax,
-            grid,
-            lower,
-            upper,
-            discrete,
-            False,
-            color,
-            shift,
-            f"{prob:.0%} for a new observation" if named else None,
-        )
-        _band(
-            ax,
-            grid,
-            mean_lower,
-            mean_upper,
-            discrete,
-            True,
-            color,
-            shift,
-            f"{prob:.0%} for the mean" if named else None,
-        )
-        ax.plot(
-            np.arange(len(grid)) + shift if discrete else grid,
-            mean,
-            "o" if discrete else "-",
-            color=color,
-            label=None if named else literal(level),
-        )
-    per = " per trial" if "trials" in options else " per unit exposure" if "exposure" in options else ""
-    ax.set(xlabel=literal(x), ylabel=literal(spec.response) + per)
-    if set(varying) - {x, by}:
-        ax.set_title("Other predictors at typical values", fontsize="small", loc="right", color="0.4")
-    ax.legend(title=by and literal(by), frameon=False)
+    ax.set(xlabel=literal(x), ylabel=literal(spec.response) + scenarios.unit({}))
+    notes = ["Other predictors at typical values."] * bool(set(varying) - {x, by})
+    notes += ["For a typical group: no group effects."] * bool(spec.groups and not rows.groups)
+    ax.set_title(" ".join(notes), fontsize="small", loc="right", color="0.4")
+    _legend(ax, by, beside=by is not None or discrete)
     return ax
+
+
+def _line(ax: Any, x: Sequence[Any], y: Array, discrete: bool, colour: Any, shift: float, label: str | None) -> None:
+    ax.plot(np.arange(len(x)) + shift if discrete else x, y, "o" if discrete else "-", color=colour, ms=7, label=label)
 
 
 def _nearest(values: Array, levels: list[Any]) -> Array:
     if values.dtype == object:
-        return pd.Index([str(level).strip() for level in levels]).get_indexer_for(
-            [str(value).strip() for value in values]
-        )
+        position = {tidy(level): k for k, level in enumerate(levels)} | {level: k for k, level in enumerate(levels)}
+        return np.array([position.get(value, position.get(tidy(value), -1)) for value in values])
     return np.abs(values[:, None] - np.array(levels)).argmin(axis=1)
 
 
 def effects(table: pd.DataFrame, response: str, ax: Any) -> Any:
-    ax, (kind, discrete) = _axes(ax), (table.attrs["kind"], table.attrs["discrete"])
-    parts = (
-        [(level, part.droplevel(0)) for level, part in table.groupby(level=0, sort=False)]
-        if table.index.nlevels > 1
-        else [(None, table)]
-    )
-    for k, ((level, part), shift) in enumerate(zip(parts, _shifts(len(parts)))):
-        x = list(part.index)
-        _band(ax, x, part["lower"], part["upper"], discrete, True, f"C{k}", shift)
-        ax.plot(
-            np.arange(len(x)) + shift if discrete else x,
-            part["mean"],
-            "o" if discrete else "-",
-            color=f"C{k}",
-            markersize=8,
-            label=literal(level),
-        )
+    ax, kind, discrete = _axes(ax), table.attrs["kind"], table.attrs["discrete"]
+    parts = [(None, table)]
+    if table.index.nlevels > 1:
+        parts = [(level, part.droplevel(0)) for level, part in table.groupby(level=0, sort=False)]
+    for (level, part), colour, shift in zip(parts, _colours(len(parts)), _shifts(len(parts))):
+        _band(ax, list(part.index), part["lower"], part["upper"], discrete, True, colour, shift)
+        _line(ax, list(part.index), part["mean"], discrete, colour, shift, literal(level))
+    label = f"expected {literal(response)}{table.attrs['unit']}"
     if kind != "prediction":
         ax.axhline(float(kind == "ratio"), color="0.6", linewidth=1)
-    ax.set(
-        xlabel=literal(table.index.names[-1]),
-        ylabel=f"{f'{kind} of ' * (kind != 'prediction')}expected {literal(response)}",
-    )
-    if len(parts) > 1:
-        ax.legend(title=literal(table.index.names[0]), frameon=False)
+    ax.set(xlabel=literal(table.index.names[-1]), ylabel=label if kind == "prediction" else f"{kind} of {label}")
+    if table.index.nlevels > 1:
+        _legend(ax, table.index.names[0], beside=True)
     return ax
 
 
@@ -265,6 +244,7 @@ def learning(spec: Spec, refit: Callable[[Spec], Answer], name: str | None, prob
         progress.report(step + 1, len(counts))
     ax, (lower, upper, median) = _axes(ax), np.transpose(list(found.values()))
     _band(ax, list(found), lower, upper, False, True, "C0", 0, f"{prob:.0%} interval")
+    ax.vlines(list(found), lower, upper, color="C0", linewidth=0.8)
     ax.plot(list(found), median, "C0.-", label="median")
     ax.set(xscale="log", xlabel="rows seen", ylabel=literal(spec.names[position]))
     ax.xaxis.set_major_formatter("{x:g}")

@@ -151,18 +151,6 @@ class Predictor:
             spread_out(values, table), rows.index if table is None else table.everything, name="log_predictive"
         )
 
-    def residuals(self) -> tuple[pd.Series, pd.Series]:
-        """The fitted means, and the residuals in predictive sds. Censored rows have none."""
-        spec = self.answer.spec
-        if spec.observation.is_categorical:
-            raise ModelError("Labels have no residuals. Compare predict() with the observed shares.")
-        rows = spec.data.rows("Residuals")
-        mean, _, _, sd, lower, upper = self.values(rows, spec, np.array([0.158655, 0.841345]))[:6]
-        residuals = (rows.y - mean) / np.where(np.isfinite(sd), sd, (upper - lower) / 2)
-        return pd.Series(mean, rows.index), pd.Series(
-            np.where(rows.option("censored"), np.nan, residuals), rows.index, name="residual"
-        )
-
 
 def _predict_piece(predictor: Predictor, piece: tuple[Any, Any], columns: list[str], levels: Array) -> pd.DataFrame:
     with parallel.as_worker():

@@ -28,7 +28,7 @@ class Scenarios:
         self.predictors = reader.formula.columns(groups=False) if self.tabular else list(self.columns)
 
     def require(self, column: str) -> Array:
-        if column not in self.columns:
+        if not isinstance(column, str) or column not in self.columns:
             known = list(self.columns)
             raise ModelError(
                 f"The model uses no column {column!r}.{suggestion(column, known)} It uses {listing(known)}."
@@ -58,7 +58,13 @@ class Scenarios:
         """Values at which to show a second column: its levels, or its quartiles."""
         if len(few := self.levels(column) or list(np.unique(self.columns[column]))) <= 6 or self.levels(column):
             return few
-        return [float(f"{value:.3g}") for value in np.quantile(self.columns[column], [0.25, 0.5, 0.75])]
+        quartiles = np.quantile(self.columns[column], [0.25, 0.5, 0.75], method="nearest")
+        return list(np.unique(quartiles))
+
+    def unit(self, given: Mapping[str, float]) -> str:
+        """What the expected response is per, unless a size is `given`."""
+        units = {"trials": " per trial", "exposure": " per unit exposure"}
+        return "".join(words for name, words in units.items() if name in self.fitted.options and name not in given)
 
     def typical(self, column: str) -> Any:
         """A number's mean, or a factor's most common level."""

@@ -51,22 +51,24 @@ def sample(target: Target, length: int, rng: np.random.Generator) -> Run:
 
 
 def _find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
-    _refuse_endless_tails(target)
     progress.rename("finding the mode")
     found = peaks(target, rng)
     if not np.isfinite(found[0].value):
         raise FitError("the density is zero or not finite at every starting point")
+    _refuse_endless_tails(target, found[0])
     return found
 
 
-def _refuse_endless_tails(target: Target) -> None:
+def _refuse_endless_tails(target: Target, peak: Peak) -> None:
     """A positive parameter with an improper prior needs a density that falls at both ends."""
     spec, start = target.spec, target.starts()[0]
     priors = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
     for at, name in enumerate(spec.population[-len(start) :]):
+        if name == "sigma" and peak.point[at] < np.log(1e-11 * spec.survey.scales.sd):
+            raise spec.exact_fit_error()
         if (prior := priors.get(name)) and not prior.proper and prior.support is POSITIVE:
-            points = np.tile(start, (4, 1))
-            points[:, at] += [-14, -16, 14, 16]
+            points, reached = np.tile(start, (4, 1)), np.clip(peak.point[at] - start[at], -30, 30)
+            points[:, at] += np.append(min(reached, 0) - np.array([14, 16]), max(reached, 0) + np.array([14, 16]))
             near, far = target.log_density(points).reshape(2, 2).T
             if np.any(np.isfinite(far) & (far > near - 0.05)):
                 raise ModelError(

@@ -75,33 +75,29 @@ def summit(target: Target, start: Array, *, precise: bool) -> Peak:
         peak = climb(replace(target, softness=softness), start, max(tolerance, softness * 1e-4))
         start = peak.point
     if not precise and target.spec.observation.bounded:  # the wall's own curvature says nothing of the spread
-        _, gradient, hessian = (
-            replace(target, softness=1e-30).expand(peak.point)
-            if not target.spec.priors.non_normal
-            else (0, peak.gradient, peak.hessian)
-        )
-        peak = peak._replace(gradient=gradient, hessian=hessian)
+        _, gradient, hessian = target.expand(peak.point)
+        peak = peak._replace(gradient=gradient, hessian=hessian) if _finite(0.0, gradient, hessian) else peak
     return peak
 
 
-def peaks(target: Target, rng: np.random.Generator, *, precise: bool = False) -> list[Peak]:
-    """The modes that carry mass, the highest first."""
-    starts = target.starts()
+def peaks(target: Target, rng: np.random.Generator, *, precise: bool = False, hints: Array | None = None) -> list[Peak]:
+    """The modes that carry mass, the highest first. `hints` are further points from which to climb."""
+    starts = target.starts() if hints is None else np.vstack([target.starts(), hints])
     values = target.log_density(starts)
-    found = [summit(target, starts[values.argmax()], precise=precise)]
-    if target.unimodal or not np.isfinite(found[0].value):
+    found = [first := summit(target, starts[values.argmax()], precise=precise)]
+    if not np.isfinite(first.value):
         return found
-    factor = found[0].factor
-    others = target.other_starts(found[0].point, factor @ factor.T, rng)
-    candidates = np.vstack([starts[np.argsort(values)[:-1]], others[np.isfinite(others).all(axis=1)]])
-    heights, middles = np.split(target.log_density(np.vstack([candidates, (candidates + found[0].point) / 2])), 2)
-    beyond_a_valley = middles < (heights + found[0].value) / 2 - 0.1
-    order = [i for i in np.argsort(-heights) if beyond_a_valley[i] and heights[i] > found[0].value - 30]
+    candidates = list(target.rival_starts(first.point, first.factor @ first.factor.T))
+    if len(others := target.other_starts(first.point, first.factor @ first.factor.T, rng)):
+        others = np.vstack([starts, others[np.isfinite(others).all(axis=1)]])
+        heights, middles = np.split(target.log_density(np.vstack([others, (others + first.point) / 2])), 2)
+        beyond_a_valley = (middles < (heights + first.value) / 2 - 0.1) & (heights > first.value - 30)
+        candidates += [others[i] for i in np.argsort(-heights) if beyond_a_valley[i]][:8]
 
     def is_new(point: Array) -> bool:
         return all(np.abs(np.linalg.solve(peak.factor, point - peak.point)).max() > 0.5 for peak in found)
 
-    for candidate in candidates[order[:8]]:
+    for candidate in candidates:
         if is_new(candidate) and (peak := summit(target, candidate, precise=precise)).converged and is_new(peak.point):
             found.append(peak)
     masses = np.array([log_mass(peak) for peak in found])

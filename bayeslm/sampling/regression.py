@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from bayeslm.domains import Domain
 from bayeslm.numerics import Array
 from bayeslm.sampling.likelihood import Likelihood, LinearLikelihood
-from bayeslm.sampling.target import Target, curvature, stencil
+from bayeslm.sampling.target import Target, along_each, curvature, stencil
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,6 @@ class Regression(Target):
     def smooth(self) -> bool:  # type: ignore[override]
         kinked = any(prior.softened(1.0) is not prior for _, prior in self.spec.priors.non_normal)
         return not self.spec.observation.bounded and not kinked
-
-    @property
-    def unimodal(self) -> bool:  # type: ignore[override]
-        heavy = any(np.isfinite(prior.tail) for _, prior in self.spec.priors.non_normal)
-        return self.spec.observation.family.unimodal and not heavy
 
     @property
     def cost(self) -> float:
@@ -137,6 +132,30 @@ class Regression(Target):
         inside = [support.contains(value) for support, value in zip(self.spec.priors.supports, fitted)]
         coordinates = self.basis.coordinates(np.array([self.basis.start, np.where(inside, fitted, self.basis.start)]))
         return np.hstack([coordinates, np.tile(self.scales.start(), (2, 1))])
+
+    def rival_starts(self, mode: Array, covariance: Array) -> Array:
+        """Where prior and data conflict, there may be a mode that believes the prior and calls the data noise."""
+        priors, (beta, extras, _) = self.spec.priors, self._bounded(mode[None])
+        believed = np.where(np.isin(np.arange(self.size), priors.improper_columns), beta, priors.normal.origin)
+        distances = np.zeros(self.size)
+        for columns, prior in priors.blocks:
+            if prior.proper:
+                believed[0, columns] = prior.centre
+                distances[columns] = np.abs(beta[0, columns] - prior.centre) / prior.width
+        sigma = extras[:, 0] if priors.normal.scaled else None
+        surprise = np.diff(priors.coefficient_log_density(np.vstack([beta, believed]), sigma))[0]
+        goals = [believed[0]] if surprise > 3 + self.size or distances.max() > 2.5 else []
+        for column in [column for column in np.argsort(-distances)[:3] if distances[column] > 2.5 and self.size > 1]:
+            pulled = self.basis.matrix @ covariance[: self.size, : self.size] @ self.basis.matrix[column]
+            goals.append(beta[0] + (believed - beta)[0, column] * pulled / pulled[column])
+        found = []
+        for goal in goals:
+            point = np.append(self.basis.coordinates(goal), mode[self.size :])
+            for extra in range(self.size, len(mode)):
+                (line,) = along_each(point, [extra])
+                point = line[self.log_density(line).argmax()]
+            found += [point] * bool(np.isfinite(point).all())
+        return np.reshape(found, (-1, len(mode)))
 
     def other_starts(self, mode: Array, covariance: Array, rng: np.random.Generator) -> Array:
         """Each coefficient at its heavy-tailed prior's centre or its least-squares value; exact fits to few rows."""

@@ -78,8 +78,10 @@ class Sampled(Answer):
     def mode(self) -> Array:
         target = replace(target_of(self.spec), jacobian=False)
         with np.errstate(all="ignore"), parallel.serial_blas():
-            if len(target.starts()) and (peak := peaks(target, np.random.default_rng(0), precise=True)[0]).converged:
-                return target.at_mode(peak.point)
+            if len(target.starts()):
+                hints = target.unbounded(self.draws[:: len(self.draws) // 64 + 1])
+                if (peak := peaks(target, np.random.default_rng(0), precise=True, hints=hints)[0]).converged:
+                    return target.at_mode(peak.point)
         return np.full(len(self.spec.names), np.nan)
 
     @cached_property

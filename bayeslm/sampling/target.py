@@ -1,6 +1,7 @@
 """A posterior density in unbounded coordinates: all that the optimiser and the samplers know of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,7 +43,6 @@ class Target(ABC):
         """Roughly the row densities that one evaluation is worth."""
 
     smooth = True  # whether Newton's method needs no `softness`
-    unimodal = True
 
     def at_mode(self, u: Array) -> Array:
         return self.named(u[None], np.random.default_rng(0))[0]
@@ -56,8 +56,17 @@ class Target(ABC):
         return np.eye(size)
 
     def other_starts(self, mode: Array, covariance: Array, rng: np.random.Generator) -> Array:
-        """Places where another mode may hide."""
+        """Many places where another mode may hide. Only those high up and beyond a valley are followed."""
         return np.empty((0, len(mode)))
+
+    def rival_starts(self, mode: Array, covariance: Array) -> Array:
+        """A few places that are always followed. By default, the other peaks along each coordinate."""
+        found = []
+        for line in along_each(mode, range(len(mode))):
+            values = self.log_density(line)
+            higher = (values[1:-1] > values[:-2]) & (values[1:-1] > values[2:])
+            found += list(line[1:-1][higher & (np.abs(line[1:-1] - mode).max(axis=1) > 0)])
+        return np.reshape(found, (-1, len(mode)))
 
     def gradient(self, u: Array, *, value: bool = True) -> tuple[Array, Array]:
         steps = 1e-4 * np.vstack([np.zeros(u.shape[1]), np.eye(u.shape[1]), -np.eye(u.shape[1])])
@@ -73,6 +82,11 @@ class Target(ABC):
     @cached_property
     def scales(self) -> "Scales":
         return Scales(self.spec)
+
+
+def along_each(point: Array, coordinates: Iterable[int]) -> list[Array]:
+    """Lines through a point that scan a log scale over some ten orders of magnitude."""
+    return [point + np.outer(np.arange(-12, 12.1, 0.5), np.eye(len(point))[i]) for i in coordinates]
 
 
 def stencil(u: Array) -> Array:
@@ -102,7 +116,7 @@ class Scales:
         ]
 
     def values(self, u: Array) -> tuple[Array, Array]:
-        """The named values (m, size) and the log Jacobian (m,)."""
+        """The named values (m, size) and the log Jacobian (m,) of those that the priors are stated on."""
         values, log_jacobian = np.empty_like(u), np.zeros(len(u))
         for i, domain in self.domains.items():
             values[:, i] = domain.constrain(u[:, i])
@@ -110,9 +124,16 @@ class Scales:
         for place, size in self.blocks:
             values[:, place], volume = from_partial(np.tanh(u[:, place]), size)
             log_jacobian += volume - 2 * np.log(np.cosh(u[:, place])).sum(axis=1)
-        return values, log_jacobian
+        return self._rebased(values, back=True), log_jacobian
+
+    def _rebased(self, values: Array, *, back: bool) -> Array:
+        size = len(self.spec.coefficients)
+        return self.spec.rebased(np.hstack([np.zeros((len(values), size)), values]), back=back)[:, size:]
 
     def unbounded(self, values: Array) -> Array:
+        return self._free(self._rebased(values, back=False))
+
+    def _free(self, values: Array) -> Array:
         u = np.empty_like(values)
         for i, domain in self.domains.items():
             u[:, i] = domain.free(values[:, i])
@@ -128,4 +149,4 @@ class Scales:
             values[i] = prior.centre / 2 if prior.proper else self.spec.survey.spread
         extras = extra_start(self.spec)
         values[: len(extras)] = extras
-        return self.unbounded(values[None])[0]
+        return self._free(values[None])[0]

@@ -47,6 +47,15 @@ def extra_priors(survey: Survey) -> dict[str, Univariate]:
     return priors
 
 
+def group_basis(values: Array, repeats: Array | None, keep: list[bool]) -> Array | None:
+    """The unit triangle that orthogonalises a group term's columns, except for the effects to `keep` as they are."""
+    triangle = linalg.triangulate(values if repeats is None else values * np.sqrt(repeats)[:, None])
+    identity = np.eye(len(triangle))
+    if linalg.null_space(triangle).size or np.abs(np.triu(triangle / linalg.column_lengths(triangle), 1)).max() < 1e-9:
+        return None
+    return np.where(np.array(keep)[:, None], identity, triangle / triangle.diagonal()[:, None])
+
+
 def group_sd_prior(survey: Survey, values: Array, repeats: Array | None) -> Univariate:
     """For the sd of effects that multiply `values`."""
     mean = np.average(values, weights=repeats)

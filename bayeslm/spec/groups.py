@@ -1,8 +1,10 @@
 """The effects of one grouping factor, and their scales."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +53,18 @@ class Group:
             found.append((names[0], block, slice(at, at + len(names))))
             at += len(names)
         return found
+
+    def rebased(self, scales: Array, priors: Mapping[str, Any], *, back: bool = False) -> Array:
+        """The scales (m, k) that the priors are stated on, from the named ones; or `back`. See `LKJ.basis`."""
+        scales = scales.copy()
+        for name, block, place in self.correlations:
+            if (basis := priors[name].basis) is not None:
+                factor = self.cholesky(scales)[:, block][:, :, block]
+                factor = (np.linalg.inv(basis) if back else basis) @ factor
+                scales[:, block] = sds = np.linalg.norm(factor, axis=2)
+                i, j = np.triu_indices(len(block), 1)
+                scales[:, place] = np.vecdot(factor[:, i], factor[:, j]) / (sds[:, i] * sds[:, j])
+        return scales
 
     def cholesky(self, scales: Array) -> Array:
         """Lower factors (m, q, q) of the effects' covariance, from scales (m, k)."""

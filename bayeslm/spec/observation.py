@@ -70,6 +70,11 @@ class Observation:
             mean = self.link.mean(eta)
         return np.where(self.feasible(eta), mean, np.nan) if self.bounded else mean
 
+    def mean_slope(self, eta: Array) -> Any:
+        """d mean / d eta."""
+        own = self.link.stable(eta)
+        return self.link.slope(eta, own) * np.exp(self.link.domain.log_slope(own))
+
     def kernel(self, rows: Rows, stable: Array, parameters: Parameters) -> Array:
         return _by_censoring(self.family.kernel, self.family.log_survival, rows, stable, parameters)
 

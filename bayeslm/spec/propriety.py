@@ -1,5 +1,6 @@
 """Whether the data pin down the coefficients that have no proper prior."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from bayeslm import linalg
 from bayeslm.domains import REAL
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
+from bayeslm.spec.basis import Basis, extra_start
 from bayeslm.spec.rows import Rows
 from bayeslm.spec.spec import Spec
 
@@ -18,6 +20,25 @@ def check_posterior(spec: Spec) -> None:
     if (columns := spec.priors.improper_columns).size:
         require_rank(spec, columns, IMPROPER)
         require_overlap(spec, columns, IMPROPER)
+        if not spec.observation.is_linear:
+            _require_decay(spec, columns)
+
+
+def _require_decay(spec: Spec, columns: Array) -> None:
+    """Some likelihoods level off far from the data, such as a Gaussian's as a log link sends its mean to zero."""
+    constant, steps = spec.survey.constant(columns), 1 / linalg.column_lengths(spec.survey.factor(columns))
+    directions = np.vstack([np.diag(steps)[:200], *([] if constant is None else [constant])]) * spec.survey.spread
+    start = np.concatenate([Basis.of(spec).start, extra_start(spec)])
+    theta = np.tile(start, (2, 2, len(directions), 1))
+    theta[..., columns] += np.multiply.outer([[1e7, -1e7], [1e8, -1e8]], directions)
+    plain = replace(spec, groups=())
+    near, far = plain.log_joint(theta.reshape(-1, len(start))).reshape(2, 2, -1)
+    if (level := (np.isfinite(far) & (far > near - 1.02 * np.log(10))).any(axis=0)).any():
+        names = listing(spec.coefficients[column] for column in columns[directions[level.argmax()] != 0])
+        raise ModelError(
+            f"{IMPROPER}: under the {spec.observation.link.name} link the likelihood does not fall fast enough as "
+            f"{names} runs to infinity. Give proper priors, such as the defaults."
+        )
 
 
 def require_rank(spec: Spec, columns: Array, consequence: str) -> None:

@@ -141,13 +141,19 @@ def _group(
     group: Group, position: int, stated: Mapping[str, Prior], data: Data, survey: Callable[[], Survey]
 ) -> dict[str, Prior]:
     rows = data.rows("A group term")
-    priors: dict[str, Prior] = {}
-    for name, values in zip(group.sd_names, rows.groups[position].values.T):
-        given = stated.get(name)
-        priors[name] = _positive(name, given) if given else defaults.group_sd_prior(survey(), values, rows.repeats)
+    values, correlations = rows.groups[position].values.copy(), {}
     for name, block, _ in group.correlations:
-        chosen = {stated[key] for key in group.corr_names(block) if key in stated} or {LKJ()}
-        priors[name] = chosen.pop()
-        if chosen or not isinstance(priors[name], LKJ):
+        chosen = {stated[key] for key in group.corr_names(block) if key in stated}
+        if len(chosen) > 1 or not all(isinstance(prior, LKJ) for prior in chosen):
             raise ModelError(f"The correlations of {group.factor!r} take one prior, LKJ(eta), under the key {name!r}.")
-    return priors
+        if not chosen and group.sd_names[block[0]] not in stated:
+            keep = [group.sd_names[column] in stated for column in block]
+            basis = defaults.group_basis(values[:, block], rows.repeats, keep)
+            values[:, block] = values[:, block] @ np.linalg.inv(np.eye(len(block)) if basis is None else basis)
+            chosen = {LKJ(basis=basis)}
+        correlations[name] = chosen.pop() if chosen else LKJ()
+    priors: dict[str, Prior] = {}
+    for name, column in zip(group.sd_names, values.T):
+        given = stated.get(name)
+        priors[name] = _positive(name, given) if given else defaults.group_sd_prior(survey(), column, rows.repeats)
+    return priors | correlations

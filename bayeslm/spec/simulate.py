@@ -51,7 +51,7 @@ def stated_prior_draws(spec: Spec, count: int, rng: np.random.Generator) -> Arra
     scales, effects = [], []
     for group in spec.groups:
         correlations = (others[name].draw(rng, count, len(block)) for name, block, _ in group.correlations)
-        scales.append(np.column_stack([*map(draw, group.sd_names), *correlations]))
+        scales.append(group.rebased(np.column_stack([*map(draw, group.sd_names), *correlations]), others, back=True))
         standard = rng.standard_normal((count, len(group.columns), len(group.levels)))
         effects.append((group.cholesky(scales[-1]) @ standard).reshape(count, -1))
     return np.column_stack([beta, *extras, *scales, *effects])

@@ -10,6 +10,7 @@ import numpy as np
 from bayeslm import linalg, parallel
 from bayeslm.distributions import JointNormal
 from bayeslm.domains import REAL
+from bayeslm.errors import ModelError
 from bayeslm.numerics import LOG_2PI, Array
 from bayeslm.spec.data import Data
 from bayeslm.spec.groups import Group, small_solve
@@ -63,7 +64,7 @@ class Spec:
         if self.variable == "beta":
             found = [Variable("beta", slice(0, size), "coef", self.coefficients)] if size else []
         elif self.observation.is_categorical:
-            found = [Variable("p", slice(0, size), "label", tuple(name[2:-1] for name in self.coefficients))]
+            found = [Variable("p", slice(0, size), "outcome", tuple(name[2:-1] for name in self.coefficients))]
         found += [Variable(variable_name(name), slice(i, i + 1)) for i, name in enumerate(self.population) if i >= size]
         at = len(self.population)
         for group in self.groups:
@@ -75,7 +76,7 @@ class Spec:
 
     @cached_property
     def response_variable(self) -> str:
-        taken = {"chain", "draw", "row", "X", "observed", "label", "coef", *OPTIONS}
+        taken = {"chain", "draw", "row", "X", "observed", "coef", *OPTIONS}
         taken |= {variable.name for variable in self.variables} | {variable.dim or "" for variable in self.variables}
         name = variable_name(self.response)
         return f"{name}_observed" if name in taken else name
@@ -123,9 +124,16 @@ class Spec:
         each = self.observation.log_density(whitened, (rows.y - eta) @ root.T, self.extras(theta))
         return each.sum(axis=1, keepdims=True) + linalg.log_det(root)
 
+    def rebased(self, theta: Array, *, back: bool = False) -> Array:
+        """The population parameters with the group scales that the priors are stated on; or `back`."""
+        theta = theta[:, : len(self.population)].copy()
+        for group, place in zip(self.groups, self.scale_places):
+            theta[:, place] = group.rebased(theta[:, place], self.priors.others, back=back)
+        return theta
+
     def scale_log_priors(self, theta: Array) -> dict[str, Array]:
-        """The log prior (m,) of each extra parameter, group sd and block of correlations."""
-        found = {}
+        """The log prior (m,) of each extra parameter, group sd and block of correlations, as they are stated."""
+        found, theta = {}, self.rebased(theta)
         for i, name in enumerate(self.population):
             if i >= len(self.coefficients) and not name.startswith("corr("):
                 found[name] = self.priors.others[name].log_density(theta[:, i])
@@ -155,6 +163,13 @@ class Spec:
             return np.sum(parallel.each(lambda block: block.total(self.log_likelihood(block, theta)), blocks), axis=0)
 
         return self.data.total(likelihood) + sum(self.log_priors(theta).values())
+
+    def exact_fit_error(self) -> ModelError:
+        return ModelError(
+            f"The posterior is improper: the model fits {self.response!r} exactly, so under sigma ~ "
+            f"{self.priors.others['sigma']} all mass runs to sigma = 0. Give a known sigma=, or a prior that keeps it "
+            "from zero, such as LogNormal."
+        )
 
     def stated_priors(self) -> dict[str, Any]:
         """The priors under keys that a builder takes back."""

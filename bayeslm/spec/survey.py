@@ -33,8 +33,9 @@ class Survey:
                 return _survey(rows, observation)
 
         design, response, sums = data.statistic("survey", surveyed)
-        if not np.isfinite(design.triangle).all():
-            raise DataError("The data hold values too large to square (above 1e150). Express them in larger units.")
+        if not (fine := np.abs(np.vstack([design.shift, design.triangle[:, 1:]])).max(axis=0) < 1e150).all():
+            where = "The response" if fine[:-1].all() else f"Column {fine.argmin()} of the design, counting from 0,"
+            raise DataError(f"{where} holds values too large to square (above 1e150). Express it in larger units.")
         return cls(observation, design, response, *sums / response.count)
 
     @cached_property

@@ -40,7 +40,8 @@ class Claim:
     mode: Array
     tails: Array | None = None  # the order below which moments exist, if known
     quantile: Callable[[Array], Array] | None = None  # levels (j,) -> (j, k)
-    discrete_cdf: Callable[[Array], Array] | None = None
+    cdf: Callable[[Array], Array] | None = None  # where a quantile may hold more than its level: atoms, rounding
+    discrete: bool = False
     reference: Array | None = None  # draws (chain, draw, k) of the claim itself
     noisy: bool = False  # whether the numbers above come from those draws
     joint: bool = False  # whether dependence is claimed too
@@ -72,7 +73,7 @@ def from_answer(answer: Answer, rng: np.random.Generator, *, with_mode: bool) ->
         "joint": True,
     }
     if isinstance(answer, Sampled):
-        return Claim(**common, tails=_cautious(answer.tails), reference=answer.chains, noisy=True)
+        return Claim(**common, tails=_cautious(answer.draws, answer.tails), reference=answer.chains, noisy=True)
     assert isinstance(answer, Exact)
     reference = answer.draw(4 * int(np.clip(1e6 // len(names), 500, REFERENCE_DRAWS // 4)), rng).reshape(
         4, -1, len(names)
@@ -87,9 +88,12 @@ def from_answer(answer: Answer, rng: np.random.Generator, *, with_mode: bool) ->
     )
 
 
-def _cautious(estimated: Array) -> Array:
-    """Tail orders estimated from draws come out too high for heavy tails."""
-    return estimated * 2 / 3
+def _cautious(draws: Array, estimated: Array) -> Array:
+    """Tail orders estimated from draws come out too high for heavy tails. A wild kurtosis gives those away too."""
+    squares = (draws - draws.mean(axis=0)) ** 2
+    return np.minimum(
+        estimated * 2 / 3, np.where((squares**2).mean(axis=0) > 15 * squares.mean(axis=0) ** 2, 4, np.inf)
+    )
 
 
 def from_mapping(claim: Any, layout: Layout, rng: np.random.Generator) -> list[Claim]:
@@ -202,7 +206,8 @@ def _univariate(key: Any, frozen: Any, slot: Slot, rng: np.random.Generator, **j
         mode=np.full(size, np.nan),
         tails=np.select([~np.isfinite(variance), ~np.isfinite(kurtosis)], [2.0, 4.0], np.inf),
         quantile=lambda levels: flat(frozen.ppf)(np.repeat(levels[:, None], size, axis=1)),
-        discrete_cdf=flat(frozen.cdf) if discrete else None,
+        cdf=flat(frozen.cdf),
+        discrete=discrete,
         **joint,
     )
 
@@ -236,7 +241,8 @@ def _multivariate(key: Any, frozen: Any, slot: Slot, rng: np.random.Generator) -
     else:
         flat = drawn.reshape(-1, size)
         joint |= {"mean": flat.mean(axis=0), "sd": flat.std(axis=0), "mode": np.full(size, np.nan)}
-        tails = _cautious(diagnostics.tail_orders(flat))
+        joint |= {"cdf": lambda x: (flat[:, None] <= x).mean(axis=0), "discrete": not hasattr(frozen, "logpdf")}
+        tails = _cautious(flat, diagnostics.tail_orders(flat))
         return Claim(
             names=slot.names,
             tails=tails,

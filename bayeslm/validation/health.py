@@ -27,6 +27,8 @@ def unusable(draws: Array, names: Sequence[str], may_be_constant: Array) -> str 
     if (stuck := (np.ptp(draws, axis=1) == 0) & ~may_be_constant).any():
         chain, k = np.argwhere(stuck)[0]
         return f"Chain {chain} is stuck at one value of {names[k]!r}. Check the sampler's step size and starting point."
+    if len(np.unique(draws.reshape(len(draws), -1)[:, -20_000:], axis=0)) < len(draws) and not may_be_constant.all():
+        return "Some chains are identical. Give each chain its own seed."
     return None
 
 

@@ -24,10 +24,16 @@ class Identity(NamedTuple):
     message: str
 
 
+ONLY_MARGINALS = Identity(
+    None, np.nan, np.nan, None, "the model ties its entries together, and only marginals are claimed"
+)
+
+
 def check(claim: Claim, joint: LogDensity, discrete: Array, rng: np.random.Generator) -> Identity:
     assert claim.reference is not None
     claimed = claim.log_density
     assert claimed is not None
+    marginals = not claim.joint and len(claim.names) > 1
     pool = claim.reference.reshape(-1, len(claim.names))
     own = pool[:: len(pool) // POINTS][:POINTS]
     points = np.vstack([own, _probes(pool, own, claim.support, discrete)])
@@ -38,6 +44,8 @@ def check(claim: Claim, joint: LogDensity, discrete: Array, rng: np.random.Gener
         )
         gaps = theirs - ours
         usable = np.isfinite(gaps[:POINTS])
+        if marginals and np.any(np.isfinite(ours[:POINTS]) & ~usable):
+            return ONLY_MARGINALS
         if not usable.any():
             return Identity(False, np.inf, 0.0, None, "the model's density is zero wherever the claim has mass")
         level, floor = np.median(gaps[:POINTS][usable]), ours[:POINTS][usable].min() - NEGLIGIBLE
@@ -56,15 +64,8 @@ def check(claim: Claim, joint: LogDensity, discrete: Array, rng: np.random.Gener
         return Identity(
             False, spread, tolerance, level, f"it implies the log evidence {level:.8g}, not {claim.log_evidence:.8g}"
         )
-    if (
-        spread > tolerance
-        and not claim.joint
-        and len(claim.names) > 1
-        and not _factorises(joint, own[usable], tolerance)
-    ):
-        return Identity(
-            None, spread, tolerance, None, "the model's entries are dependent, and the claim gives only marginals"
-        )
+    if spread > tolerance and marginals and not _factorises(joint, own[usable], tolerance):
+        return ONLY_MARGINALS
     return _judged(spread, tolerance, float(level), "log p(theta, data) - log q(theta) varies by")
 
 

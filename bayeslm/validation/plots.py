@@ -37,11 +37,7 @@ def report(
         claim, k = owners[position]
         chains, levels = draws[claim.names[k]], np.linspace(0.005, 0.995, 199)
         low, high = np.quantile(chains, [0.003, 0.997])
-        bins = (
-            np.arange(low - 0.5, high + 1)
-            if claim.discrete_cdf is not None and high - low < 200
-            else np.linspace(low, high, 50)
-        )
+        bins = np.arange(low - 0.5, high + 1) if claim.discrete and high - low < 200 else np.linspace(low, high, 50)
         weights = np.full(chains.size, 1 / chains.size / (bins[1] - bins[0]))
         left.hist(chains.ravel(), bins, weights=weights, color="C0", alpha=0.4, label="draws")
         left.set(ylabel=literal(claim.names[k]), yticks=[])
@@ -56,9 +52,9 @@ def report(
             right.set_axis_off()
             continue
         cuts, effective = claim.quantile(levels), _effective(chains)
-        if claim.discrete_cdf is not None:
-            levels = claim.discrete_cdf(cuts)[:, k]
-            left.plot(cuts[:, k], levels - claim.discrete_cdf(cuts - 1)[:, k], "C1o", label="claim")
+        if claim.discrete and claim.cdf is not None:
+            levels = claim.cdf(cuts)[:, k]
+            left.plot(cuts[:, k], levels - claim.cdf(cuts - 1)[:, k], "C1o", label="claim")
         else:
             step = 9 if claim.noisy else 1
             edges = cuts[::step, k]

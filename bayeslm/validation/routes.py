@@ -62,6 +62,8 @@ class PyMCSide:
         def theirs(points: Array) -> Array:
             return self.log_joint(claim.names, points)
 
+        if claim.log_density is not None and not claim.joint and self.density.constrained:
+            return identity.ONLY_MARGINALS
         if not isinstance(answer, Sampled):
             return None if claim.log_density is None else identity.check(claim, theirs, self.discrete(claim.names), rng)
         points = answer.draws[rng.choice(len(answer.draws), 32)]

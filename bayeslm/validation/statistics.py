@@ -15,6 +15,7 @@ from bayeslm.numerics import Array
 from bayeslm.validation.claims import Claim
 
 LEVELS = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
+ROUNDING = 1e-13  # of a standardised statistic that the claim says is constant
 IQR_PER_SD = 1.349
 SCREENED_PAIRS = 100
 MOST_PAIRED = 300  # scalars of one claim whose dependence is compared
@@ -59,7 +60,7 @@ def _average(
         if claim.noisy or expected is None:
             expected, variance = reference.mean(axis=(0, 1)), sd**2 / _effective(reference)
     assert expected is not None
-    observed, error = values.mean(axis=(0, 1)), np.sqrt(sd**2 / effective + variance)
+    observed, error = values.mean(axis=(0, 1)), np.sqrt(sd**2 / effective + variance) + ROUNDING
     return expected, observed, error, _p_value(np.nan_to_num((observed - expected) / error), effective)
 
 
@@ -69,7 +70,7 @@ def compare(claim: Claim, draws: Array) -> Outcome:
     tails = claim.tails if claim.tails is not None else diagnostics.tail_orders(flat) * 4 / 3
     quantiles = None if claim.quantile is None else claim.quantile(LEVELS)
     scale = np.where(np.isfinite(claim.sd), claim.sd, flat.std(axis=0))
-    if quantiles is not None and claim.discrete_cdf is None:
+    if quantiles is not None and not claim.discrete:
         robust = (quantiles[4] - quantiles[2]) / IQR_PER_SD
         scale = np.where((tails > 2) | (robust == 0), scale, robust)
     scale = np.where(scale > 0, scale, 1.0)
@@ -80,6 +81,12 @@ def compare(claim: Claim, draws: Array) -> Outcome:
         untestable = [name for name, flag in zip(claim.names, lacking) if flag]
     else:
         found += _quantiles(claim, draws, quantiles, scale, tails)
+    for end, side, name in zip(claim.support or (), (-1, 1), ("minimum", "maximum")):
+        furthest = side * (side * flat).max(axis=0)
+        for k in np.flatnonzero(side * (furthest - end) > 1e-6 * scale):  # one such draw is enough
+            found.append(
+                Comparison(claim.names[k], name, end[k], furthest[k], (furthest[k] - end[k]) / scale[k], np.nan, 0.0)
+            )
     if claim.joint and quantiles is not None and len(claim.names) > 1:
         pairs, count = _dependence(claim, draws, quantiles[3], scale, tails)
         found, count = found + pairs, count - len(pairs)
@@ -109,18 +116,17 @@ def _moments(claim: Claim, draws: Array, scale: Array, tails: Array) -> Iterator
 def _quantiles(claim: Claim, draws: Array, claimed: Array, scale: Array, tails: Array) -> Iterator[Comparison]:
     flat = draws.reshape(-1, draws.shape[2])
     seen = np.quantile(flat, LEVELS, axis=0, method="inverted_cdf")
-    levels = (
-        np.broadcast_to(LEVELS[:, None], claimed.shape) if claim.discrete_cdf is None else claim.discrete_cdf(claimed)
-    )
+    levels = np.broadcast_to(LEVELS[:, None], claimed.shape) if claim.cdf is None else claim.cdf(claimed)
     effective = np.array([_effective(draws <= cut) for cut in seen])
     effective = np.minimum(effective, effective[3])  # a run that rarely left the bulk says little of its tails' pace
     if claim.noisy and claim.reference is not None:
         effective = 1 / (1 / effective + 1 / np.array([_effective(claim.reference <= cut) for cut in claimed]))
+        levels = np.minimum(levels, 1 - 1 / claim.reference[..., 0].size)  # the draws may have missed the rarest values
     shares = (flat[:, None] <= claimed).mean(axis=0)
     hits = shares * effective
     below = special.betainc(effective - hits + 1e-9, hits + 1, 1 - levels)  # exact binomial tails
     above = special.betainc(hits + 1e-9, effective - hits + 1, levels)
-    surprise = special.ndtri(np.clip(np.minimum(below, above), 1e-300, 0.5))
+    surprise = special.ndtri(np.clip(np.where(shares == levels, 0.5, np.minimum(below, above)), 1e-300, 0.5))
     p_values, errors = _p_value(surprise, effective), np.sqrt(levels * (1 - levels) / effective)
     z = np.nan_to_num((levels - shares) / errors)
     for k, name in enumerate(claim.names):
@@ -149,7 +155,7 @@ def _dependence(claim: Claim, draws: Array, median: Array, scale: Array, tails: 
     seen = np.corrcoef(flat.T)[i, j]
     rho = (np.corrcoef(reference.T) if claim.cov is None else claim.cov / np.outer(claim.sd, claim.sd))[i, j]
     worst = np.argsort(-np.nan_to_num(np.abs(seen - rho) / (1 - rho**2 + 1e-12)))
-    if (pairs := worst[(light & (np.abs(rho) < 1 - 1e-13))[worst]][:SCREENED_PAIRS]).size:
+    if (pairs := worst[(light & np.isfinite(rho))[worst]][:SCREENED_PAIRS]).size:
         a, b, sign = i[pairs], j[pairs], np.where(rho[pairs] < 0, -1, 1)
 
         def across(x: Array) -> Array:

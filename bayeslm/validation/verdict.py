@@ -16,10 +16,11 @@ from bayeslm.model import Model
 from bayeslm.numerics import Array, Seed, integer_seed, probabilities
 from bayeslm.posterior import Posterior
 from bayeslm.results.text import method
+from bayeslm.spec import Spec
 from bayeslm.validation import claims as claiming
 from bayeslm.validation import health, statistics
 from bayeslm.validation.claims import Claim
-from bayeslm.validation.identity import Identity
+from bayeslm.validation.identity import ONLY_MARGINALS, Identity, check
 from bayeslm.validation.layout import Draws, Layout
 from bayeslm.validation.report import Report, finding
 from bayeslm.validation.statistics import Comparison
@@ -76,6 +77,7 @@ def validate(
         raise ModelError("mcmc=False checks the density alone, so it cannot go with samples=. Leave one out.")
     if isinstance(model, Posterior):
         model, claim = model.model, model if claim is None else claim
+    claim_given = claim is not None
     given, side = None if samples is None else Draws.of(samples), _pymc_side(model, samples)
     with bars.shown("validating", progress), np.errstate(all="ignore"):
         if claim is None:
@@ -86,6 +88,8 @@ def validate(
         answer = claim._answer if isinstance(claim, Posterior) else None
         layout, claims = _claims(claim, answer, model, side, given, rng)
         identity = side.identity(claims, answer, rng) if side else None
+        if side is None and isinstance(model, Model) and claim_given:
+            identity = _own_identity(model._spec, claims, rng)
         run = _Run()
         if given is not None:
             run = _judge(given, layout, claims, side)
@@ -120,6 +124,17 @@ def _pymc_side(model: Any, samples: Any) -> "PyMCSide | None":
     from bayeslm.validation.routes import PyMCSide
 
     return PyMCSide(model.to_pymc(), model._spec) if own else PyMCSide(model, None)
+
+
+def _own_identity(spec: Spec, claims: Sequence[Claim], rng: np.random.Generator) -> Identity | None:
+    """A claim against a bayeslm model's own log density, where PyMC is not to be imported."""
+    claim = next((claim for claim in claims if set(claim.names) == set(spec.names) and claim.log_density), None)
+    if claim is None or spec.groups:
+        return None
+    if spec.observation.is_categorical and not claim.joint:
+        return ONLY_MARGINALS
+    order = [claim.names.index(name) for name in spec.names]
+    return check(claim, lambda points: spec.log_joint(points[:, order]), np.zeros(len(order), dtype=bool), rng)
 
 
 def _claims(

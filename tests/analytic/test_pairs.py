@@ -1,3 +1,4 @@
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,6 +56,7 @@ def test_dirichlet_with_a_label_not_yet_seen():
     assert posterior.log_evidence == pytest.approx(np.log(1 / 6 * 2 / 7 * 2 / 8))
     np.testing.assert_allclose(posterior.cov, stats.dirichlet([3, 3, 3]).cov())
     assert list(posterior.predict().index) == ["b", "a", "c"]
+    assert len(az.summary(posterior.to_arviz())) == 3
     assert set(posterior.predictive_draws()[0]) == {"a", "b", "c"}
     with pytest.raises(blm.DataError, match="'d'"):
         posterior.update(["d"])

@@ -66,6 +66,12 @@ def test_there_is_no_mode_where_the_density_is_unbounded():
     assert blm.linear_model(*regression(2, 4), prior=blm.Normal(0, 1), sigma=blm.HalfNormal(1)).fit().mode.isna().all()
 
 
+def test_a_prior_that_piles_up_at_zero_is_still_proper():
+    posterior = blm.normal_location([1.0], prior=blm.Normal(0, 1), sigma=blm.Gamma(0.01, 0.01)).fit()
+    sigma = stats.gamma(0.01, scale=100).ppf((np.arange(400_000) + 0.5) / 400_000)
+    assert posterior.log_evidence == pytest.approx(np.log(stats.norm(0, np.hypot(1, sigma)).pdf(1).mean()), abs=1e-6)
+
+
 def test_a_very_narrow_posterior():
     y = np.array([-1.0, 1.0])
     sigma = blm.linear_model(

@@ -52,6 +52,7 @@ def test_a_transformed_response_an_offset_and_the_dot():
         "x",
         "sigma",
     ]
+    assert blm.glm("y ~ . + I(`2019`**2)", FRAME[["y", "x"]].rename(columns={"x": 2019})).names[1] == "2019"
     assert len(blm.glm("y ~ cr(x, df=4)", FRAME).mle().coef) == 5
 
 

@@ -103,6 +103,15 @@ def test_bad_rows_give_the_errors_that_they_give_in_memory(changes):
     assert messages[0] == messages[1]
 
 
+def test_a_total_row_and_the_baseline_do_not_depend_on_the_partitions():
+    frame = pd.DataFrame(
+        {"g": [*"eeddccb", "Total"], "x": [1, 2, 3, 4, 5, 6, 7, 28.0], "y": [2, 1, 4, 3, 7, 5, 8, 30.0]}
+    )
+    with pytest.raises(blm.DataError, match="is a total"):
+        blm.glm("y ~ x", dd.from_pandas(frame, 2))
+    assert blm.glm("y ~ g", dd.from_pandas(frame[:-1], 3).astype({"g": "category"})).names[1] == "g[T.c]"
+
+
 def test_what_needs_all_rows_says_so(tmp_path):
     frame, partitioned = frames("gaussian")
     for formula, words in (

@@ -70,6 +70,24 @@ def test_other_likelihoods_equal_scipys_optimum(family):
     assert ours.deviance == pytest.approx(np.sum(ours.residuals() ** 2))
 
 
+@pytest.mark.parametrize("y", [[3, 3, 4, 4, 5, 5, 6, 6], [2, 3, 3, 4, 5, 5, 6, 7], [5, 5, 6, 6, 5, 6, 5, 6]])
+@pytest.mark.parametrize(
+    ("family", "limit", "name"), [("negative_binomial", "poisson", "alpha"), ("student_t", "gaussian", "nu")]
+)
+def test_a_shape_that_runs_to_infinity_gives_the_limiting_fit(y, family, limit, name):
+    rows = {"x": range(8), "y": y}
+    with pytest.warns(UserWarning, match=f"{name} runs to infinity"):
+        ours = blm.glm("y ~ x", rows, family=family).mle()
+    theirs = blm.glm("y ~ x", rows, family=limit).mle()
+    np.testing.assert_allclose([*ours.coef, ours.loglik], [*theirs.coef, theirs.loglik], atol=1e-6)
+    assert ours.extras[name] == np.inf
+
+
+def test_means_that_run_to_the_edge_have_no_mle():
+    with pytest.raises(blm.FitError, match="no maximum likelihood"):
+        blm.glm("y ~ x", {"x": [0, 0, 0, 1, 1], "y": [1, 2, 3, -1, -2]}, link="log").mle()
+
+
 def test_weighted_least_squares_and_its_forecasts():
     (A, y), w = regression(), np.linspace(0.5, 3, 30)
     ours, theirs = blm.linear_model(A, y, var_weights=w).mle(), sm.WLS(y, A, w).fit()

@@ -100,6 +100,40 @@ def test_effects_against_the_draws():
         posterior.effects("X")
 
 
+def test_slopes_of_awkward_terms():
+    frame = simulated("gaussian")[0]
+    wide, far = np.exp(9 * frame["x"]), 1.7e9 + frame["x"]
+    for formula, v, factor in (("y ~ log(v)", wide, (1 / wide).mean()), ("y ~ v", far, 1)):
+        posterior = blm.glm(formula, frame.assign(v=v)).fit()
+        assert posterior.effects("v")["mean"].iloc[0] == pytest.approx(posterior.mean.iloc[1] * factor, rel=1e-5)
+    for formula in ("y ~ I(n >= 8)", "y ~ sqrt(n - 5)", "y ~ I(n > 7.5)"):
+        with pytest.raises(blm.ModelError, match="no slope.*difference"):
+            blm.glm(formula, frame).fit().effects("n")
+
+
+def test_by_a_number_uses_its_own_quartiles():
+    frame = simulated("gaussian")[0].assign(year=2016 + np.arange(80) % 8)
+    assert list(blm.glm("y ~ x * year", frame).fit().effects("x", by="year").index.unique("year")) == [2018, 2020, 2021]
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"by": ["g"]}, {"values": []}, {"values": ["a", "b"]}, {"at": ["g"]}, {"kind": "odds"}]
+)
+def test_a_malformed_question_is_our_error(keywords):
+    with pytest.raises(blm.ModelError):
+        blm.glm("y ~ x + g", simulated("gaussian")[0]).fit().effects("x", **keywords)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "weibull"])
+def test_residuals_are_normal_under_a_correct_model_even_if_censored(family):
+    frame = simulated(family, 600)[0]
+    options = {"censored": frame["y"] > 4} if family == "weibull" else {}
+    posterior = blm.glm(
+        "y ~ x + g", frame.assign(y=frame["y"].clip(upper=4)) if options else frame, family=family, **options
+    ).fit(seed=0)
+    assert stats.kstest(posterior.residuals(), "norm").pvalue > 0.01
+
+
 def test_effects_and_hypotheses_are_exact_for_exact_posteriors():
     frame = simulated("gaussian")[0]
     posterior = blm.glm("y ~ x + g + offset(n)", frame, sigma=1).fit()

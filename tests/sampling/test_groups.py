@@ -42,6 +42,44 @@ def test_the_collapsed_density_and_draws_equal_dense_algebra(formula):
     assert np.abs(np.cov(whitened) - np.eye(len(whitened))).max() < 7 / np.sqrt(len(drawn))
 
 
+@pytest.mark.parametrize("priors", [{}, {"sd(x|g)": blm.HalfNormal(1)}])
+def test_default_priors_do_not_depend_on_the_origin_of_a_slope(priors):
+    near, far = (
+        blm.glm("y ~ x + (1 + x | g)", FRAME.assign(x=FRAME["x"] + c), priors=priors).fit(seed=0) for c in (0, 2000)
+    )
+    np.testing.assert_allclose(far.predict()["sd"], near.predict()["sd"], rtol=0.03)
+    assert far.mean["sd(x|g)"] == pytest.approx(near.mean["sd(x|g)"], rel=0.03)
+    assert far.log_evidence == pytest.approx(near.log_evidence, abs=0.05)
+
+
+def test_a_second_mode_in_which_the_groups_absorb_a_conflict():
+    rng = np.random.default_rng(0)
+    g = np.repeat(np.arange(8), 4)
+    y, grid = 100 + rng.normal(size=8)[g] + rng.normal(size=32), np.linspace(-7, 8, 600)
+    priors = {"Intercept": blm.Normal(0, 12), "sd(1|g)": blm.HalfCauchy(5)}
+    draws = blm.glm("y ~ 1 + (1 | g)", {"y": y, "g": g}, sigma=1, priors=priors).fit(seed=0).draws()
+    covariances = (144 + np.exp(2 * u) * (g[:, None] == g) + np.eye(32) for u in grid)
+    mass = (
+        [stats.multivariate_normal(None, cov).pdf(y) for cov in covariances]
+        * stats.halfcauchy(0, 5).pdf(np.exp(grid))
+        * np.exp(grid)
+    )
+    assert (draws["sd(1|g)"] > 20).mean() == pytest.approx(mass[grid > np.log(20)].sum() / mass.sum(), abs=0.06)
+
+
+def test_an_exact_fit_is_improper():
+    with pytest.raises(blm.ModelError, match="improper.*exactly"):
+        blm.glm("y ~ 1 + (1 | g)", FRAME.assign(y=3.0)).fit(seed=0)
+
+
+def test_a_known_level_is_recognised_in_another_type():
+    days = pd.to_datetime(FRAME["g"].str[1].astype(int), unit="D")
+    by_day = blm.glm("y ~ (1 | g)", FRAME.assign(g=days)).fit(seed=0)
+    assert by_day.predict({"g": [days[0], days[0].date(), "1970-01-01"]})["mean"].nunique() == 1
+    by_dose = blm.glm("y ~ (1 | g)", FRAME.assign(g=(days.dt.day / 10).astype("float32"))).fit(seed=0)
+    assert by_dose.predict({"g": [0.1]})["mean"][0] == pytest.approx(by_dose.predict()["mean"][0])
+
+
 def test_names_and_summary():
     posterior = blm.glm("y ~ x + (1 + x | g)", FRAME).fit(seed=0)
     assert list(posterior.summary().index) == ["Intercept", "x", "sigma", "sd(1|g)", "sd(x|g)", "corr(1,x|g)"]

@@ -103,6 +103,52 @@ def test_two_clusters_under_a_student_likelihood(seed):
     )
 
 
+@pytest.mark.parametrize("prior", [blm.Laplace(0, 1), blm.Exponential(1)], ids=repr)
+def test_a_prior_in_conflict_with_the_data_may_win(prior):
+    y = 100 + np.array([-1, 0, 1, 0.5, -0.5, 0.2, -0.2, 0.1])
+
+    def log_density(mu, sigma):
+        return (
+            prior.frozen().logpdf(mu)
+            + stats.halfcauchy(0, 5).logpdf(sigma)
+            + sum(stats.norm(mu, sigma).logpdf(v) for v in y)
+        )
+
+    posterior = blm.normal_location(y, prior=prior, sigma=blm.HalfCauchy(5)).fit(seed=0)
+    check(posterior, log_density, [np.linspace(-20, 20, 2000), np.geomspace(20, 2000, 400)])
+    assert posterior.mode["mu"] == pytest.approx(0, abs=1e-4)
+
+
+def test_a_likelihood_that_levels_off_leaves_a_mode_at_the_prior():
+    posterior = blm.glm("y ~ 1", {"y": [100.0]}, link="log", sigma=10, priors={"Intercept": blm.Normal(-7, 1)}).fit(
+        seed=0
+    )
+    check(
+        posterior,
+        lambda a: stats.norm(-7).logpdf(a) + stats.norm(np.exp(a), 10).logpdf(100),
+        [np.linspace(-14, 6, 9000)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("y", "keywords"),
+    [
+        ([3, 4, 5], {"link": "log"}),
+        ([3, 4, 5], {"family": "inverse_gaussian"}),
+        ([1, 0, 0], {"family": "bernoulli", "link": "cauchit"}),
+    ],
+)
+def test_under_flat_priors_such_a_likelihood_is_improper(y, keywords):
+    with pytest.raises(blm.ModelError, match="improper.*'Intercept' runs to infinity"):
+        blm.glm("y ~ 1", {"y": y}, priors={"beta": blm.Flat()}, **keywords).fit()
+
+
+def test_a_coefficient_pressed_hard_against_zero_is_proper():
+    x = np.arange(100.0)
+    posterior = blm.linear_model(x, -x, sigma=0.01, prior=blm.HalfFlat()).fit(seed=0)
+    assert_follows(posterior.draws()["x0"], stats.expon(scale=1e-4 / (x @ x)).cdf)
+
+
 def test_the_mode_under_a_laplace_prior_is_the_soft_threshold():
     model = blm.linear_model(np.eye(3), [3.0, 0.4, -1.5], sigma=1, prior=blm.Laplace(0, 1))
     np.testing.assert_allclose(model.fit(seed=0).mode, [2, 0, -0.5], atol=1e-5)

@@ -55,13 +55,15 @@ def test_several_entries_claim_no_independence():
     draws = normal(0)
     assert (
         blm.validate(
-            claim={"a": stats.norm(), "b": stats.Normal()}, samples={"a": draws[..., 0], "b": draws[..., 1]}
+            claim={"a": stats.norm(), "b": stats.Normal()}, samples={"a": draws[..., 0], "b": draws[..., 1]}, seed=0
         ).verdict
         == "agree"
     )
     assert (
         blm.validate(
-            claim={("a", "b"): stats.multivariate_normal([0, 0])}, samples={"a": draws[..., 0], "b": draws[..., 1]}
+            claim={("a", "b"): stats.multivariate_normal([0, 0])},
+            samples={"a": draws[..., 0], "b": draws[..., 1]},
+            seed=0,
         ).verdict
         == "disagree"
     )
@@ -96,6 +98,32 @@ def test_a_discrete_claim():
     )
 
 
+@pytest.mark.parametrize(
+    "claim", [stats.bernoulli(0.3), stats.binom(3, 0.9), stats.multinomial(5, [0.2, 0.3, 0.5]), stats.dirichlet([2, 3])]
+)
+def test_claims_with_ties_or_exact_dependence_agree_with_their_own_draws(claim):
+    assert judge(claim.rvs((4, 1000), random_state=0), {"a": claim}).verdict == "agree"
+
+
+def test_exact_dependence_and_the_support_are_tested():
+    rng = np.random.default_rng(0)
+    assert judge(rng.beta([2, 3], [3, 2], (4, 1000, 2)), {"a": stats.dirichlet([2, 3])}).verdict == "disagree"
+    draws = rng.exponential(size=(4, 1000))
+    draws[0, 0] = -0.1
+    assert "The minimum of 'a'" in judge(draws, {"a": stats.expon()}).reasons[0]
+
+
+def test_a_claim_beside_a_model_is_held_to_that_model():
+    model, draws = blm.normal_location([1, 2], sigma=1, prior=blm.Normal(0, 1)), normal(0)[..., 0]
+    for mean, verdict in ((1, "agree"), (5, "disagree")):
+        assert (
+            blm.validate(
+                model, claim={"mu": stats.norm(mean, 3**-0.5)}, samples={"mu": mean + draws * 3**-0.5}, seed=0
+            ).verdict
+            == verdict
+        )
+
+
 def spoiled(change):
     draws = normal(0)
     change(draws)
@@ -109,6 +137,7 @@ def spoiled(change):
         (np.zeros((4, 1000, 2)), "stuck"),
         (spoiled(lambda d: d[2, 5].fill(np.nan)), "non-finite"),
         (normal(0) + np.array([0, 0, 0, 1])[:, None, None], "R-hat"),
+        (normal(0)[[0, 0, 1, 2]], "identical"),
         (normal(0)[:1], "one chain"),
         (normal(0, draws=60), "ESS"),
         (normal(0)[:, :3], "only 3 draws"),
@@ -163,7 +192,7 @@ def test_a_bad_claim_lists_what_is_there(claim, words):
 def test_when_both_sides_are_sampled_both_errors_count():
     model = blm.glm("y ~ x", simulated("poisson")[0], family="poisson")
     long = model.fit(seed=99, draws=100_000).to_arviz(per_row=False)
-    reports = [blm.validate(claim=model.fit(seed=seed), samples=long, alpha=0.01) for seed in range(5)]
+    reports = [blm.validate(claim=model.fit(seed=seed), samples=long, alpha=0.01, seed=0) for seed in range(5)]
     assert [report.verdict for report in reports] == ["agree"] * 5
     assert pd.concat(report.table for report in reports)["mcse_sd"].min() > 0.01
 

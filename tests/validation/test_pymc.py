@@ -57,6 +57,7 @@ def test_transformed_variables():
         (count, "n", stats.poisson(3, loc=2), stats.poisson(5)),
     ]:
         assert (alone(model, **{name: right}).verdict, alone(model, **{name: wrong}).verdict) == ("agree", "disagree")
+    assert alone(die, p=stats.beta([2, 3, 4], [7, 6, 5])).verdict == "inconclusive"  # right, but only marginals
     assert alone(rate, rate=blm.Moments(mode=999 / 3)).verdict == "agree"
     assert alone(rate, rate=blm.Moments(mode=1000 / 3)).verdict == "disagree"  # the mode with the log's Jacobian
     assert alone(die, p=blm.Moments(mode=np.array([1, 2, 3]) / 6)).verdict == "agree"

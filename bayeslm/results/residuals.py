@@ -1,0 +1,45 @@
+"""Quantile residuals (Dunn and Smyth, 1996): standard Normal under a correct model, whatever its family."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayeslm import parallel
+from bayeslm.answer import Answer, Exact
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+from bayeslm.results.prediction import exact_width, in_blocks
+from bayeslm.spec import Rows
+from bayeslm.spec.simulate import responses
+
+
+def quantile_residuals(answer: Answer, rng: np.random.Generator) -> tuple[pd.Series, pd.Series]:
+    """The fitted means, and the Normal score of each response's place in its predictive distribution.
+
+    A count, or a censored response, has a range of places, from which one is drawn.
+    """
+    spec = answer.spec
+    if spec.observation.is_categorical:
+        raise ModelError("Labels have no residuals. Compare predict() with the observed shares.")
+    rows, discrete = spec.data.rows("A residual check"), spec.observation.family.discrete
+    if isinstance(answer, Exact):
+
+        def exactly(block: Rows) -> Array:
+            expected, new = answer.predictive(block)
+            return np.array([expected.mean(), new.cdf(block.y - discrete), new.cdf(block.y)])
+
+        mean, below, through = in_blocks(exactly, rows, exact_width(answer))
+    else:
+        theta = answer.draws  # type: ignore[attr-defined]
+
+        def simulated(job: tuple[slice, np.random.Generator]) -> Array:
+            block = rows[job[0]]
+            drawn = responses(spec, block, theta, job[1])
+            mean = spec.observation.mean(spec.predictor(block, theta)).mean(axis=0) * block.option("trials")
+            ranks = np.array([(drawn < block.y).sum(axis=0), (drawn <= block.y).sum(axis=0) + 1])
+            return np.vstack([mean, ranks / (len(theta) + 1)])
+
+        spans = parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta))
+        mean, below, through = np.hstack(parallel.each(simulated, list(zip(spans, rng.spawn(len(spans))))))
+    place = below + rng.random(len(rows)) * (np.where(rows.option("censored"), 1, through) - below)
+    return pd.Series(mean, rows.index), pd.Series(ndtri(np.clip(place, 1e-16, 1 - 1e-16)), rows.index, name="residual")
