@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from bayeslm import parallel
 from bayeslm.errors import ModelError
@@ -29,6 +29,15 @@ def triangulate(rows: Array) -> Array:
 
 def solve_upper(triangle: Array, right: Array) -> Array:
     return lapack.dtrtrs(triangle, right)[0] if triangle.size else right
+
+
+def times_upper(matrix: Array, triangle: Array) -> Array:
+    # This and `gram` stay with SciPy's BLAS: its threads and NumPy's slow each other when calls alternate.
+    return blas.dtrmm(1.0, triangle, matrix, side=1) if matrix.size else matrix
+
+
+def gram(matrix: Array) -> Array:
+    return blas.dgemm(1.0, matrix, matrix, trans_a=True) if matrix.size else matrix.T @ matrix
 
 
 def invert_upper(triangle: Array) -> Array:
@@ -139,8 +148,8 @@ class Summary:
 
         if n * p * p < 1e5 or n <= p:
             return cls(shift, triangulate(shifted(slice(0, n))), count, log_precision)
-        size = max(parallel.BLOCK_CELLS // (p + 2), 2 * p)
-        shares = parallel.spans(n, max(4 * size, n // 16 + 1))
+        size = max(parallel.BLOCK_CELLS // (p + 2), 3 * p)
+        shares = parallel.spans(n, n // (16 if n > 64 * size else 4 if n > 4 * size else 1) + 1)
 
         def blocks(share: slice) -> Any:
             return (shifted(slice(at, min(at + size, share.stop))) for at in range(share.start, share.stop, size))
@@ -151,8 +160,8 @@ class Summary:
                 triangle = absorb(triangle, block)
             return triangle
 
-        gram = sum(parallel.each(lambda share: sum(block.T @ block for block in blocks(share)), shares))
-        if (factor := _cholesky_if_accurate(np.asarray(gram))) is None:
+        products = sum(parallel.each(lambda share: sum(block.T @ block for block in blocks(share)), shares))
+        if (factor := _cholesky_if_accurate(np.asarray(products))) is None:
             factor = triangulate(np.vstack(parallel.each(householder, shares)))
         return cls(shift, factor, count, log_precision)
 
@@ -198,16 +207,17 @@ def _middle(X: Array, y: Array, weights: Array | None) -> Array:
         return np.append(X[0], y) if len(y) else np.zeros(X.shape[1] + 1)
     some = slice(None, None, len(y) // 64 + 1)
     sample = np.column_stack([X[some], y[some]])
-    return sample[0] + np.average(sample - sample[0], axis=0, weights=None if weights is None else weights[some])
+    shares = np.ones(len(sample)) if weights is None else weights[some]
+    return sample[0] + shares @ (sample - sample[0]) / shares.sum()
 
 
-def _cholesky_if_accurate(gram: Array) -> Array | None:
-    lengths = np.sqrt(gram.diagonal())
+def _cholesky_if_accurate(products: Array) -> Array | None:
+    lengths = np.sqrt(products.diagonal())
     live = np.ix_(*[np.flatnonzero(lengths)] * 2)  # the shift leaves a constant column all zeros
     lengths = lengths[lengths > 0]
-    factor, failed = lapack.dpotrf(gram[live] / np.outer(lengths, lengths))
+    factor, failed = lapack.dpotrf(products[live] / np.outer(lengths, lengths))
     if failed or not np.square(invert_upper(factor)).sum() < GRAM_INFLATION:
         return None
-    triangle = np.zeros_like(gram)
+    triangle = np.zeros_like(products)
     triangle[live] = factor * lengths
     return triangle

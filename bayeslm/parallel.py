@@ -107,3 +107,9 @@ def each[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if error := next(filter(None, errors), None):
         raise error
     return results
+
+
+def total[T](work: Callable[[T], Any], items: Sequence[T]) -> Any:
+    """The sum of `each`, holding no more than a few dozen partial sums."""
+    shares = spans(len(items), len(items) // 64 + 1)
+    return sum(each(lambda share: sum(map(work, items[share])), shares))

@@ -1,4 +1,6 @@
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -80,6 +82,19 @@ def test_an_exact_update_never_touches_the_old_rows(monkeypatch):
     for _ in range(3):
         posterior = posterior.update(A[:1], Y[:1])
     assert np.isfinite(posterior.summary()).all(axis=None)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_dropped_posterior_frees_its_rows_at_once(family):
+    posterior = blm.glm("y ~ x", simulated(family)[0], family=family).fit(seed=0)
+    str(posterior)
+    rows = weakref.ref(posterior._answer.spec.data.rows(""))
+    gc.disable()
+    try:
+        del posterior
+        assert rows() is None
+    finally:
+        gc.enable()
 
 
 def test_thousands_of_updates_still_pickle():

@@ -1,7 +1,7 @@
 """The Gaussian linear model with any prior on sigma: a one-dimensional mixture of Normals, integrated exactly."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from bayeslm.analytic.conjugate import Gaussian
 from bayeslm.analytic.marginals import Beside, NormalMixture
 from bayeslm.analytic.panels import Panels
 from bayeslm.answer import Marginals
+from bayeslm.distributions import Univariate
 from bayeslm.numerics import LOG_2PI, Array
 from bayeslm.spec import Rows, Spec
 
 
-class _Pencil(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Pencil:
     """Directions in which the data's precision and the prior's are both diagonal, so each sigma costs O(p).
 
     With t = (reference / sigma)², beta = centre + directions gamma, and the gamma_j are independent Normals with
@@ -32,6 +34,25 @@ class _Pencil(NamedTuple):
     pull: Array
     conflict: Array
     residual: float
+    count: float
+    sigma_prior: Univariate
+
+    def given(self, sigma: Array) -> tuple[Array, Array]:
+        """The means and precisions (m, p) of gamma."""
+        t = (self.reference / sigma[:, None]) ** 2
+        precision = self.data * t + self.prior
+        return self.pull * ((t - 1) / precision), precision
+
+    def log_peak(self, sigma: Array) -> tuple[Array, Array]:
+        """The joint log density at the best coefficients, up to a constant, and their precisions."""
+        t = (self.reference / sigma) ** 2
+        precision = self.data * t[:, None] + self.prior
+        squares = t * (self.residual + (1 / precision) @ self.conflict)
+        return self.sigma_prior.logpdf(sigma) - self.count * np.log(sigma) - squares / 2, precision
+
+    def log_marginal(self, sigma: Array) -> Array:
+        peak, precision = self.log_peak(sigma)
+        return peak - 0.5 * np.log(precision).sum(axis=1)
 
 
 class SigmaQuadrature(Gaussian):
@@ -61,11 +82,11 @@ class SigmaQuadrature(Gaussian):
         joint = self.joined_with_prior(reference)
         triangle, inverse = joint[:-1, :-1], linalg.invert_upper(joint[:-1, :-1])
         shift = linalg.solve_upper(triangle, joint[:-1, -1])
-        prior_part = part.root @ inverse
-        overlap = prior_part.T @ prior_part
+        prior_part = linalg.times_upper(part.root, inverse)
+        overlap = linalg.gram(prior_part)
         shares, rotation, directions, by_prior = overlap.diagonal(), np.eye(size), inverse, prior_part
         # The default prior is proportional to the data's precision, so for it both are diagonal already.
-        if np.abs(overlap - np.diag(shares)).max() >= 1e-13 * shares.min():
+        if np.count_nonzero(np.abs(overlap) >= 1e-13 * shares.min()) > size or self.flat_count:
             shares, rotation = np.linalg.eigh(overlap)
             directions, by_prior = inverse @ rotation, prior_part @ rotation
             directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
@@ -81,39 +102,18 @@ class SigmaQuadrature(Gaussian):
         prior[: self.flat_count], data[np.argsort(data)[:nullity]] = 0, 0
         both = prior * data > 0
         conflict = np.divide(pull**2, prior * data, out=np.zeros(size), where=both)
-        residual = (misfit / reference) ** 2
-        return _Pencil(
-            reference, part.origin + shift, directions, joint, rotation, data, prior, pull * both, conflict, residual
-        )
-
-    def _given(self, sigma: Array) -> tuple[Array, Array]:
-        """The means and precisions (m, p) of gamma."""
-        t = (self.pencil.reference / sigma[:, None]) ** 2
-        precision = self.pencil.data * t + self.pencil.prior
-        return self.pencil.pull * ((t - 1) / precision), precision
-
-    def _log_peak(self, sigma: Array) -> tuple[Array, Array]:
-        """The joint log density at the best coefficients, up to a constant, and their precisions."""
-        pencil = self.pencil
-        t = (pencil.reference / sigma) ** 2
-        precision = pencil.data * t[:, None] + pencil.prior
-        squares = t * (pencil.residual + (1 / precision) @ pencil.conflict)
-        return self.spec.priors.others["sigma"].logpdf(sigma) - self.summary.count * np.log(
-            sigma
-        ) - squares / 2, precision
-
-    def _log_marginal(self, sigma: Array) -> Array:
-        peak, precision = self._log_peak(sigma)
-        return peak - 0.5 * np.log(precision).sum(axis=1)
+        fitted = reference, part.origin + shift, directions, joint, rotation
+        noise = (misfit / reference) ** 2, self.summary.count, self.spec.priors.others["sigma"]
+        return _Pencil(*fitted, data, prior, pull * both, conflict, *noise)
 
     @cached_property
     def sigma(self) -> Panels:
-        return Panels(self._log_marginal, self.spec.priors.others["sigma"].support, self.pencil.reference, self.tail)
+        return Panels(self.pencil.log_marginal, self.pencil.sigma_prior.support, self.pencil.reference, self.tail)
 
     def _mixture(self, spread: Array, loc: Array, noise: Array | float, rule: tuple[Array, Array]) -> NormalMixture:
         """For combinations whose weights on gamma are `spread` (k, p), plus noise of variance `noise` sigma²."""
         sigma, log_weights = rule
-        means, precision = self._given(sigma)
+        means, precision = self.pencil.given(sigma)
         variance = spread**2 @ (1 / precision).T + np.reshape(noise, (-1, 1)) * sigma**2
         grows = spread[:, : self.flat_count].any(axis=1) | (np.asarray(noise) > 0)
         return NormalMixture(
@@ -161,7 +161,9 @@ class SigmaQuadrature(Gaussian):
         with np.errstate(all="ignore"):
             deviations = (np.vstack([self.coefficients.loc, self.sigma.x]) - self.mean[:, None]) * root
             cov = deviations @ deviations.T
-            cov[:-1, :-1] += directions * np.nan_to_num(root**2 @ (1 / self._given(self.sigma.x)[1])) @ directions.T
+            cov[:-1, :-1] += (
+                directions * np.nan_to_num(root**2 @ (1 / self.pencil.given(self.sigma.x)[1])) @ directions.T
+            )
         finite = self.tails > 2
         return np.where(np.outer(finite, finite), cov, np.where(np.eye(len(cov)), np.inf, np.nan))
 
@@ -169,7 +171,7 @@ class SigmaQuadrature(Gaussian):
     def mode(self) -> Array:
         def height(u: Array) -> Array:
             with np.errstate(all="ignore"):
-                values = self._log_peak(self.sigma.domain.constrain(u.ravel()))[0].reshape(u.shape)
+                values = self.pencil.log_peak(self.sigma.domain.constrain(u.ravel()))[0].reshape(u.shape)
             return np.where(np.isfinite(values), values, -np.inf)
 
         edges = self.sigma.edges
@@ -184,7 +186,7 @@ class SigmaQuadrature(Gaussian):
             best = np.clip(values.argmax(axis=1), 1, 31)
             low, high = grid[each, best - 1], grid[each, best + 1]
         sigma = self.sigma.domain.constrain(grid[each, best][[values.max(axis=1).argmax()]])
-        return np.append(self.pencil.centre + self.pencil.directions @ self._given(sigma)[0][0], sigma)
+        return np.append(self.pencil.centre + self.pencil.directions @ self.pencil.given(sigma)[0][0], sigma)
 
     @property
     def log_evidence(self) -> tuple[float, float]:
@@ -194,13 +196,13 @@ class SigmaQuadrature(Gaussian):
         pencil, triangle = self.pencil, self.pencil.triangle[:-1, :-1]
         gamma = (theta[:, :-1] - pencil.centre) @ triangle.T @ pencil.rotation
         with np.errstate(all="ignore"):
-            means, precision = self._given(theta[:, -1])
+            means, precision = self.pencil.given(theta[:, -1])
             given = 0.5 * (np.log(precision) - LOG_2PI - precision * (gamma - means) ** 2).sum(axis=1)
         return given + linalg.log_det(triangle) + self.sigma.logpdf(theta[:, -1])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         sigma = self.sigma.ppf(rng.random(count))
-        means, precision = self._given(sigma)
+        means, precision = self.pencil.given(sigma)
         gamma = means + rng.standard_normal(means.shape) / np.sqrt(precision)
         return np.column_stack([self.pencil.centre + gamma @ self.pencil.directions.T, sigma])
 

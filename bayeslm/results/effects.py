@@ -100,7 +100,7 @@ class _Averages:
             return rows[span].total(each(span, theta) * rows[span].option("trials"))
 
         spans = parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta))
-        return np.sum(parallel.each(total, spans), axis=0) / rows.total(1.0)
+        return parallel.total(total, spans) / rows.total(1.0)
 
     def expected(self, value: Any) -> Array:
         rows, spec = self.rows(value).distinct, self.scenarios.spec

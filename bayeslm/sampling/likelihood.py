@@ -68,7 +68,7 @@ def weighted_gram(rows: Rows, weigh: Callable[[Rows], Array], basis: Array) -> A
         return (rotated * weights) @ rotated.T
 
     size = max(2 * parallel.BLOCK_CELLS // max(len(basis), 8), 4 * len(basis))
-    return reduce(operator.add, parallel.each(of, parallel.spans(len(rows), size)))
+    return parallel.total(of, parallel.spans(len(rows), size))
 
 
 def _evaluate(

@@ -125,21 +125,25 @@ class Rows:
         del rows.options["freq_weights"]
         return rows
 
-    @cached_property
+    @property
     def distinct(self) -> "Rows":
         """Equal rows merged into one with a repeat count, where that saves work. Sums over rows stay the same."""
+        return self if self._merged is None else self._merged
+
+    @cached_property
+    def _merged(self) -> "Rows | None":
         if len(self) < 32 or self.groups or self.noise_cov is not None:
-            return self
+            return None
         others = [self.y, *(v for name, v in self.options.items() if np.ndim(v) and name != "freq_weights")]
         mix = np.sqrt(np.arange(2.0, 2 + self.X.shape[1] + len(others)) + np.pi)
         keys = self.X @ mix[len(others) :] + sum(weight * column for weight, column in zip(mix, others))
         ordered = np.sort(keys)
         if np.count_nonzero(ordered[1:] != ordered[:-1]) > 0.8 * len(self):
-            return self
+            return None
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         twin = first[inverse]
         if not all(np.array_equal(column, column[twin]) for column in (*self.X.T, *others)):
-            return self  # different rows shared a key
+            return None  # different rows shared a key
         merged = self[first]
         merged.options["freq_weights"] = np.bincount(inverse, self.repeats).astype(float)
         return merged

@@ -160,7 +160,7 @@ class Spec:
             if rows.noise_cov is not None:
                 return self.log_likelihood(rows, theta)[:, 0]
             blocks = [rows[span] for span in parallel.spans(len(rows), 4 * parallel.BLOCK_CELLS // len(theta))]
-            return np.sum(parallel.each(lambda block: block.total(self.log_likelihood(block, theta)), blocks), axis=0)
+            return parallel.total(lambda block: block.total(self.log_likelihood(block, theta)), blocks)
 
         return self.data.total(likelihood) + sum(self.log_priors(theta).values())
 
