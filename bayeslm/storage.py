@@ -174,7 +174,7 @@ def _declaration(
     stated = {key: PRIORS[entry["kind"]](**entry["parameters"]) for key, entry in header["priors"].items()}
     if observation.is_categorical:
         stated = {"beta": stated["p"]}
-    priors = resolve(stated, reader.coefficients, {}, observation, reader.groups, data)
+    priors = resolve(stated, reader.coefficients, reader.terms, observation, reader.groups, data)
     return Spec(
         observation, data, priors, reader.coefficients, reader.groups, header["variable"], header["response"]
     ), reader

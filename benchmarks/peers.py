@@ -51,7 +51,7 @@ def pymc(workload):
         ](eta)
 
         def positive(name):
-            return pm.LogNormal(name, 1, 2)
+            return pm.LogNormal(name, 0, 0.7) if workload.family == "weibull" else pm.LogNormal(name, 1, 2)
 
         {
             "gaussian": lambda: pm.Normal("y", mean, positive("sigma"), observed=y),

@@ -38,6 +38,8 @@ def run(arguments):
             ("bernoulli", 2_500_000),
             ("bernoulli", 10_000_000),
         ):
+            if arguments.match not in family:
+                continue
             passes.clear()
             A, y = generated(rows, family, arguments.seed)
             seconds, posterior = timed(

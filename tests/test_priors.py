@@ -85,6 +85,18 @@ def test_keys():
             blm.glm("y ~ dose + x", frame, **keywords)
 
 
+def test_a_joint_prior_on_one_term_beside_the_default(tmp_path):
+    frame = FRAME.assign(h=list("abc") * 4)
+    joint, separate = (
+        blm.glm("y ~ h + x", frame, priors={"h": prior}) for prior in (blm.MvNormal(1, 4), blm.Normal(1, 2))
+    )
+    assert_same_posterior(joint.fit(), separate.fit())
+    assert joint.fit().log_evidence == pytest.approx(separate.fit().log_evidence)
+    joint.fit().save(tmp_path / "fit.nc")
+    assert blm.load(tmp_path / "fit.nc").model.priors == joint.priors
+    assert "None" not in str(joint)
+
+
 def test_the_printed_model_shows_every_prior():
     printed = str(blm.glm("y ~ x + g", FRAME, priors={"x": blm.Laplace(0, 2)}))
     for piece in ("y ~ Normal(mean, sigma)", "Laplace(mu=0, b=2)", "g[T.b]", "[default]", "HalfStudentT"):

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 
@@ -16,12 +18,26 @@ def test_a_long_fit_shows_progress_unless_told_not_to(monkeypatch, capsys, patie
     assert (captured.out, "bayeslm: " in captured.err) == ("", shown)
 
 
+@pytest.mark.slow
+def test_ctrl_c_is_not_swallowed_by_pymcs_sampler():
+    script = """
+import contextlib, signal, pymc, bayeslm as blm
+def swallow(**keywords):
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+pymc.sample = swallow
+signal.signal(signal.SIGINT, signal.default_int_handler)
+blm.beta_bernoulli([1, 0]).fit(method="nuts")
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr.endswith(b"KeyboardInterrupt\n")
+
+
 def test_ctrl_c_stops_all_threads(monkeypatch):
     monkeypatch.setenv("BAYESLM_THREADS", "2")
     done = []
 
     def work(item):
-        if threading.current_thread() is threading.main_thread() or threading.current_thread() is caller:
+        if threading.current_thread() is caller:
             raise KeyboardInterrupt
         time.sleep(0.01)
         done.append(item)

@@ -218,11 +218,9 @@ class GaussianConjugate(Gaussian):
     def leave_one_out(self, rows: Rows) -> Array:
         residual = rows.y - rows.predictor(self.centre[None])[0]
         if rows.noise_cov is None:
-            own, pull, weighted = (
-                rows.precision,
-                rows.precision * residual,
-                rows.X * np.reshape(rows.precision, (-1, 1)),
-            )
+            own = rows.precision
+            pull = rows.precision * residual
+            weighted = rows.X * np.reshape(rows.precision, (-1, 1))
         else:
             inverse = np.linalg.inv(rows.noise_cov)
             own, pull, weighted = inverse.diagonal(), inverse @ residual, inverse @ rows.X

@@ -95,10 +95,8 @@ class SigmaQuadrature(Gaussian):
         data, strong = 1 - prior, shares > 0.5
         by_data = factor[:-1, :-1] @ directions[:, strong] / reference
         data[strong] = np.einsum("ij,ij->j", by_data, by_data)
-        prior[strong], pull[strong] = (
-            1 - data[strong],
-            (factor[:-1, -1] - factor[:-1, :-1] @ shift) @ by_data / reference,
-        )
+        prior[strong] = 1 - data[strong]
+        pull[strong] = (factor[:-1, -1] - factor[:-1, :-1] @ shift) @ by_data / reference
         prior[: self.flat_count], data[np.argsort(data)[:nullity]] = 0, 0
         both = prior * data > 0
         conflict = np.divide(pull**2, prior * data, out=np.zeros(size), where=both)

@@ -1,6 +1,7 @@
 """Priors that are jointly Normal over several coefficients, perhaps given sigma."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -31,18 +32,24 @@ class JointNormal(Prior):
 
 
 class MvNormal(JointNormal):
-    """Multivariate Normal with mean `mu` (k,) and covariance `cov` (k, k)."""
+    """Multivariate Normal with mean `mu` (k,) and covariance `cov` (k, k). One number as `cov` is that times I."""
 
     mu: Any
     cov: Any
 
     def __post_init__(self) -> None:
+        if isinstance(self.cov, int | float):
+            object.__setattr__(self, "cov", self.cov * np.eye(np.size(self.mu)))
         object.__setattr__(
             self, "cov", linalg.covariance_matrix(self.cov, f"{type(self).__name__}'s cov", definite=True)
         )
         super().__post_init__()
         if np.shape(self.mu) not in ((), (len(self.cov),)):
             raise ModelError(f"mu has shape {np.shape(self.mu)} but cov has shape {self.cov.shape}. Make them match.")
+
+    def sized(self, size: int) -> "MvNormal":
+        """With a single mean and variance repeated for `size` coefficients."""
+        return replace(self, cov=self.cov * np.eye(size)) if self.cov.size == 1 and not np.ndim(self.mu) else self
 
     def whitening(self, size: int) -> tuple[Array, Array]:
         if len(self.cov) != size:

@@ -13,8 +13,9 @@ import pandas as pd
 from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.expressions import Call, Node
-from bayeslm.frames.factors import Basis, State, category_arguments
 from bayeslm.frames.formula import Term, label
+from bayeslm.frames.levels import State, category_arguments
+from bayeslm.frames.transforms import Basis
 from bayeslm.numerics import Array
 
 

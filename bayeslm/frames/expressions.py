@@ -159,3 +159,20 @@ def _refusal(what: str, source: str) -> ModelError:
         f"columns, numbers, operators, {listing(TRANSFORMS)} and elementwise functions such as log and sqrt. "
         "Pass a function of your own as functions={'name': function}."
     )
+
+
+def first_argument(node: Call) -> Node:
+    if not node.arguments:
+        raise ModelError(f"{node.text!r} needs a column as its first argument.")
+    return node.arguments[0]
+
+
+def settings_of(node: Call, names: tuple[str, ...], skip: int = 1) -> dict[str, Any]:
+    """The arguments after the column, by name. They must be written out, not computed."""
+    given = [*zip(names, node.arguments[skip:]), *node.keywords]
+    if len(node.arguments) - skip > len(names) or len(dict(given)) < len(given) or not set(dict(given)) <= set(names):
+        raise ModelError(f"Cannot read the arguments of {node.text!r}. Its settings are: {listing(names) or 'none'}.")
+    for name, value in given:
+        if not isinstance(value, Literal) and getattr(value, "kind", "") != "contrast":
+            raise ModelError(f"In {node.text!r}, {name} must be written out as a number, a text or a list of them.")
+    return {name: value.value if isinstance(value, Literal) else value for name, value in given}

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,22 @@ from bayeslm.frames import columns as cleaning
 from bayeslm.frames.columns import Column
 from bayeslm.frames.design import Design
 from bayeslm.frames.expressions import Call, Name, Node, columns_of
-from bayeslm.frames.factors import Basis, Evaluator, Levels, State, Unlearned, category_arguments
+from bayeslm.frames.factors import Evaluator, Unlearned
 from bayeslm.frames.formula import Formula, Term, label
+from bayeslm.frames.levels import Levels, State, category_arguments
 from bayeslm.frames.reader import Purpose, Read, Reader, own_labels
 from bayeslm.frames.table import Frame, Gaps, Table, select
+from bayeslm.frames.transforms import SPLINES, Basis
 from bayeslm.numerics import Array
 from bayeslm.spec import Group, Membership, Rows
 
 type Pass = Callable[[Callable[[Table], Any]], list[Any]]  # runs a function on the table of each partition
+
+
+class _Lesson(NamedTuple):
+    evidence: Any  # to be added up over the partitions
+    conclude: Callable[[Any], State]
+    last: bool  # whether the factor needs no further pass
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -92,7 +100,7 @@ class FormulaReader(Reader):
         reader = replace(self, options=self.remember(options))
         finished = False
         while not finished:
-            reports = over(lambda table, reader=reader: reader._report(table, whole))  # type: ignore[misc]
+            reports = over(partial(reader._report, whole=whole))
             counts, skips, gaps, lessons = zip(*reports) if reports else ([], [], [], [])
             sum(gaps, Gaps()).refuse()
             skipped = {reason: sum(skip.get(reason, 0) for skip in skips) for skip in skips for reason in skip}
@@ -100,14 +108,14 @@ class FormulaReader(Reader):
             states = dict(reader.states)
             for key in dict.fromkeys(key for lesson in lessons for key in lesson):
                 first, *others = (lesson[key] for lesson in lessons if key in lesson)
-                states[key] = first[1](sum((other[0] for other in others), first[0]))
-            finished = all(last for lesson in lessons for _, _, last in lesson.values())
+                states[key] = first.conclude(sum((other.evidence for other in others), first.evidence))
+            finished = all(each.last for lesson in lessons for each in lesson.values())
             reader = replace(reader, states=states, skipped=skipped, **states.pop("outcomes", {}))
         return reader
 
     def _report(self, table: Table, whole: bool) -> tuple[int, dict[str, int], Gaps, dict[str, Any]]:
-        """What one partition has to teach: evidence, how to conclude from it, and whether that is the last step."""
-        lessons: dict[str, Any] = {}
+        """One partition's row count, skipped rows, gaps, and what it has to teach."""
+        lessons: dict[str, _Lesson] = {}
         if table.gaps.found or not len(table):
             return len(table), table.skipped, table.gaps, lessons
         self.check_options(table)
@@ -120,8 +128,9 @@ class FormulaReader(Reader):
         def outcomes(node: Node) -> None:
             column = evaluator.column(node)
             if self.success is not None and self.failure is None and node is self.formula.response:
-                conclude = lambda found: self.with_outcomes(node.text, found.ordered())  # noqa: E731
-                lessons["outcomes"] = Levels.of(column), conclude, True
+                lessons["outcomes"] = _Lesson(
+                    Levels.of(column), lambda found: self.with_outcomes(node.text, found.ordered()), True
+                )
 
         others = [self.formula.response, *self.formula.offsets]
         others += [_unwrapped(node) for term in self.formula.groups for node in term.factor]
@@ -129,13 +138,10 @@ class FormulaReader(Reader):
             try:
                 step(node)
             except Unlearned as need:
-                last = need.key in (node.text, f"fields {node.text}") and getattr(node, "function", "") not in (
-                    "poly",
-                    "bs",
-                    "cr",
-                    "cc",
-                )
-                lessons[need.key] = need.evidence, need.conclude, last and lessons.get(need.key, (0, 0, True))[2]
+                # A factor is done once its own state is known; a spline still has to show its columns.
+                done = need.key == (f"fields {node.text}" if getattr(node, "function", "") in SPLINES else node.text)
+                done = done and (need.key not in lessons or lessons[need.key].last)
+                lessons[need.key] = _Lesson(need.evidence, need.conclude, done)
         return len(table), table.skipped, table.gaps, lessons
 
     def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 
-from bayeslm.distributions import Dirichlet, JointNormal, MvNormal, Univariate
+from bayeslm.distributions import Dirichlet, MvNormal, Univariate
 from bayeslm.domains import POSITIVE, UNIT
 from bayeslm.spec import Spec
 from bayeslm.spec.basis import Basis
@@ -62,16 +62,16 @@ def coefficients(spec: Spec, sigma: Any) -> Any:
 
     def logp(beta: Any, start: Any, sigma: Any) -> Any:
         terms = [pm.logp(distribution(prior, columns), beta[columns]).sum() for columns, prior in priors.blocks]
-        if isinstance(joint, JointNormal):
-            terms.append(joint.pymc_logp(pm, pt, beta[priors.joint_columns] if priors.blocks else beta, beta, sigma))
+        for columns, prior in priors.joint_normals:
+            terms.append(prior.pymc_logp(pm, pt, beta[columns] if len(columns) < size else beta, beta, sigma))
         return sum(terms[1:], terms[0])
 
     def draw(start: Any, sigma: Any, shape: Any) -> Any:
         beta = pt.zeros(size)
         for columns, prior in priors.blocks:
             beta = beta[columns].set(distribution(prior, columns))
-        if isinstance(joint, JointNormal):
-            beta = beta[priors.joint_columns].set(joint.pymc_draw(pm, pt, len(priors.joint_columns), beta, sigma))
+        for columns, prior in priors.joint_normals:
+            beta = beta[columns].set(prior.pymc_draw(pm, pt, len(columns), beta, sigma))
         return beta
 
     basis, scale = Basis.of(spec), sigma if priors.normal.scaled else np.float64(1)

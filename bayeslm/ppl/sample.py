@@ -1,6 +1,8 @@
 """PyMC's samplers."""
 
 import logging
+import signal
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,10 +52,31 @@ def _hushed() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """PyMC's samplers answer Ctrl-C by returning what they have. Here it must stop the whole job."""
+    previous, heard = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+
+    def listen(number: int, frame: Any) -> None:
+        heard.append(number)
+        previous(number, frame)
+
+    signal.signal(signal.SIGINT, listen)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if heard:
+            raise KeyboardInterrupt from None
+
+
 def quietly(model: Any, *, slices: bool = False, **keywords: Any) -> Any:
     """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
     keywords |= {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
-    with _hushed():
+    with _hushed(), _interruptible():
         if slices or model.discrete_value_vars:
             keywords.pop("target_accept", None)
             keywords["cores"] = 1  # PyMC's own samplers start processes, which an unguarded script cannot afford

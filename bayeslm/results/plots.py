@@ -71,10 +71,8 @@ def prior_posterior(answer: Answer, names: Any, rng: np.random.Generator) -> Any
     first = np.maximum(low - (high - low) * 0.6, [support.low for support in supports])
     last = np.minimum(high + (high - low) * 0.6, [support.high for support in supports])
     correlations = np.char.startswith(spec.names, "corr(")
-    first, last = (
-        np.where(correlations, np.maximum(first, -1), first),
-        np.where(correlations, np.minimum(last, 1), last),
-    )
+    first = np.where(correlations, np.maximum(first, -1), first)
+    last = np.where(correlations, np.minimum(last, 1), last)
     grids = np.linspace(first, last, 302)[1:-1]
     curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
     drawn = stated_prior_draws(spec, max(2_000_000 // len(spec.names), 2000), rng) if spec.priors.proper else None
@@ -159,10 +157,8 @@ def fit(predictor: Predictor, x: str | None, by: str | None, prob: float, ax: An
     size = options.get("trials", 1) * options.get("exposure", 1)
     y = fitted.y / (fitted.option("trials") * fitted.option("exposure"))
     shown, censored = np.arange(len(y)) % (len(y) // MOST_POINTS + 1) == 0, fitted.option("censored") != 0
-    ax, names = (
-        _axes(ax),
-        [f"{prob:.0%} for a new observation", f"{prob:.0%} for the mean"] if by is None else [None] * 2,
-    )
+    ax = _axes(ax)
+    names = [f"{prob:.0%} for a new observation", f"{prob:.0%} for the mean"] if by is None else [None] * 2
     for k, (level, colour, shift) in enumerate(zip(strata, _colours(len(strata)), _shifts(len(strata)) * discrete)):
         rows = scenarios.rows({x: grid} | ({} if by is None else {by: level}), options, average=False)
         mean, mean_lower, mean_upper, _, lower, upper = predictor.values(rows, spec, interval_levels(prob))[:6] / size

@@ -24,6 +24,8 @@ def describe(spec: Spec, reader: Reader) -> str:
     priors, entries = spec.priors, {}
     for name, prior in zip(spec.coefficients, priors.own):
         entries[name] = repr(prior)
+    for key, (columns, prior) in priors.terms.items():
+        entries |= {spec.coefficients[column]: f"{prior}, jointly over {key}" for column in columns}
     covered = [spec.coefficients[column] for column in priors.joint_columns]
     if isinstance(priors.joint, DefaultNormal):
         entries |= {

@@ -72,11 +72,9 @@ class Ensemble:
             if window == 0:  # walkers that started far out in a wall's corner join the others
                 lost = ~(self.values > np.median(self.values) - 10 - 5 * np.sqrt(len(self.centre)))
                 source = np.where(lost, self.rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
-                self.points, self.values, self.gradients = (
-                    self.points[source],
-                    self.values[source],
-                    self.gradients[source],
-                )
+                self.points = self.points[source]
+                self.values = self.values[source]
+                self.gradients = self.gradients[source]
             if window < windows - 1:
                 self._whiten(np.vstack(points[1:]), np.vstack(gradients[1:]))
 

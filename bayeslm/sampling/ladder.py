@@ -93,9 +93,12 @@ def _attempts(target: Target, length: int, rng: np.random.Generator) -> Iterator
     probes = _Probes.of(target, found[0])
     most = int(np.clip(BUDGET / (4 * length * (target.cost + 30 * size)), 4, 128))
     trial = pilot
+    patience = 2 if target.cost < 200 else 4  # where rows are many, more proposals cost less than adapting
     for attempt in range(4):
         missed = probes.missed(proposal, trial)
-        if size <= ADAPTABLE and (attempt or missed.any() or trial.unevenness > 2 * EVEN):
+        if size <= ADAPTABLE and (
+            attempt > 1 or missed.any() or trial.unevenness > (1 if attempt else patience) * EVEN
+        ):
             proposal, trial = _adapt(target, proposal, probes, trial, 500 * min(most, 2 + 2 * attempt), rng)
             missed = probes.missed(proposal, trial)
         group = int(np.ceil(min(max(trial.unevenness / EVEN, 1), 1e6))) * 2**attempt

@@ -1,6 +1,6 @@
 """A model's priors, resolved: one for every parameter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,15 +30,23 @@ class NormalPart(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Priors:
-    """`own` has each coefficient's prior, or None where `joint` covers it. `others` has the other parameters'."""
+    """`own` has each coefficient's prior, or None where a joint one covers it: that of one of the `terms`, or
+    `joint` for all the rest. `others` has the other parameters' priors."""
 
     own: tuple[Univariate | None, ...]
     joint: Prior | None
     others: dict[str, Any]
+    terms: dict[str, Block] = field(default_factory=dict)
 
     @cached_property
     def joint_columns(self) -> Array:
-        return np.flatnonzero([prior is None for prior in self.own])
+        taken = {column for block in self.terms.values() for column in block.columns}
+        return np.flatnonzero([prior is None and column not in taken for column, prior in enumerate(self.own)])
+
+    @property
+    def joint_normals(self) -> list[Block]:
+        """The default prior comes last, since it may be centred on the others."""
+        return [*self.terms.values(), *[Block(self.joint_columns, self.joint)] * isinstance(self.joint, JointNormal)]
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -71,16 +79,15 @@ class Priors:
             if type(prior) is Normal:
                 root[columns, columns], origin[columns] = 1 / prior.sigma, prior.mu
                 log_det -= np.log(prior.sigma).sum()
-        if isinstance(self.joint, JointNormal):
-            own_root, mean = self.joint.whitening(len(self.joint_columns))
+        for columns, prior in self.joint_normals:
+            own_root, mean = prior.whitening(len(columns))
             informed = own_root.any(axis=0)
-            rows = self.joint_columns[informed]
-            root[np.ix_(rows, self.joint_columns)] = own_root
+            root[np.ix_(columns[informed], columns)] = own_root
             log_det += np.log(np.abs(own_root[:, informed].diagonal())).sum()  # every joint root is triangular
-            if isinstance(self.joint, DefaultNormal) and self.joint.centres.any():
-                root[rows] += np.outer(own_root @ self.joint.constant, self.joint.centres)
-                mean = mean - self.joint.constant * (self.joint.centres @ origin)
-            origin[self.joint_columns] = mean
+            if isinstance(prior, DefaultNormal) and prior.centres.any():
+                root[columns] += np.outer(own_root @ prior.constant, prior.centres)
+                mean = mean - prior.constant * (prior.centres @ origin)
+            origin[columns] = mean
         columns = np.flatnonzero(root.any(axis=1))
         scaled = isinstance(self.joint, JointNormal) and self.joint.noise is not None
         return NormalPart(root[columns], origin, columns, float(log_det), scaled, not np.tril(root, -1).any())

@@ -14,6 +14,7 @@ from bayeslm.distributions import (
     GPrior,
     HalfFlat,
     JointNormal,
+    MvNormal,
     Normal,
     Prior,
     Truncated,
@@ -26,7 +27,7 @@ from bayeslm.spec import defaults
 from bayeslm.spec.data import Data
 from bayeslm.spec.groups import Group
 from bayeslm.spec.observation import Observation
-from bayeslm.spec.priors import Priors
+from bayeslm.spec.priors import Block, Priors
 from bayeslm.spec.survey import Survey
 
 
@@ -53,10 +54,10 @@ def resolve(
             raise ModelError(f"The prior for {key!r} must be a bayeslm prior such as Normal(0, 1); got {prior!r}.")
 
     by_coefficient = {key: prior for key, prior in stated.items() if key not in scale_names}
-    own, joint = _coefficients(by_coefficient, places, coefficients, survey)
+    own, joint, by_term = _coefficients(by_coefficient, places, coefficients, survey)
     others: dict[str, Any] = {name: _positive(name, stated[name]) for name in observation.extras if name in stated}
     if isinstance(joint, JointNormal) and joint.noise is not None:
-        if not observation.is_gaussian or groups or any(own):
+        if not observation.is_gaussian or groups or any(own) or by_term:
             raise ModelError(f"{joint} must cover all coefficients of a Gaussian linear model without group terms.")
         if "sigma" in stated or "sigma" in observation.fixed:
             raise ModelError(f"{joint} includes a prior on sigma, which is also given in another way. Keep one.")
@@ -70,45 +71,49 @@ def resolve(
     others = {name: others[name] for name in observation.extras}
     for position, group in enumerate(groups):
         others |= _group(group, position, stated, data, survey)
-    priors = Priors(tuple(own), joint, others)
+    priors = Priors(tuple(own), joint, others, by_term)
     _ = priors.normal  # checks the joint prior's size now
     return priors
 
 
 def _coefficients(
     stated: Mapping[str, Prior], places: Mapping[str, Sequence[int]], names: Sequence[str], survey: Callable[[], Survey]
-) -> tuple[list[Univariate | None], Prior | None]:
+) -> tuple[list[Univariate | None], Prior | None, dict[str, Block]]:
     own: list[Univariate | None] = [None] * len(names)
     owner: dict[int, str] = {}
     joint: Prior | None = None
+    by_term: dict[str, Block] = {}
     for key in sorted(stated, key=lambda key: key == "beta"):
         prior = stated[key]
         columns = [c for c in range(len(names)) if c not in owner] if key == "beta" else places[key]
         if twice := [c for c in columns if c in owner]:
             raise ModelError(f"{names[twice[0]]!r} has a prior under both {owner[twice[0]]!r} and {key!r}. Keep one.")
         owner |= dict.fromkeys(columns, key)
-        if isinstance(prior, Univariate):
+        prior = prior.sized(len(columns)) if isinstance(prior, MvNormal) and columns else prior
+        if type(prior) is MvNormal and key != "beta" and len(columns) < len(names):
+            by_term[key] = Block(np.array(columns), prior)
+        elif isinstance(prior, Univariate):
             for column, single in zip(columns, prior.split(len(columns), key)):
                 own[column] = single
         elif isinstance(prior, JointNormal | Dirichlet) and joint is None and len(columns):
             joint = prior
         else:
-            raise ModelError(f"{prior} cannot be the prior of {key!r}: a model takes one joint prior on coefficients.")
+            raise ModelError(f"{prior} cannot be the prior of {key!r}. Use one on numbers, such as Normal or MvNormal.")
     if isinstance(joint, DefaultNormal) and len(joint.centres) != len(names):
         raise ModelError(f"This default prior was made for a model of {len(joint.centres)} coefficients. Leave it out.")
     rest: Array = np.array([column for column in range(len(names)) if column not in owner])
     if not rest.size:
-        return own, joint
+        return own, joint, by_term
     if joint is not None:
         raise ModelError(
-            f"Beside {joint}, {listing(names[c] for c in rest)} cannot take the default prior, which is joint too. "
-            "Give them a prior under the key 'beta', such as Normal(0, 10)."
+            f"{joint} must cover all coefficients, but leaves out {listing(names[c] for c in rest)}. "
+            "Give it under the key 'beta'."
         )
     default = defaults.coefficient_prior(survey(), rest)
     if len(rest) > 1 or default.centres.any():
-        return own, default
+        return own, default, by_term
     own[rest[0]] = Normal(default.mu[0], default.sd[0])
-    return own, None
+    return own, None, by_term
 
 
 def _positive(name: str, prior: Prior) -> Univariate:

@@ -174,6 +174,7 @@ class Spec:
     def stated_priors(self) -> dict[str, Any]:
         """The priors under keys that a builder takes back."""
         stated: dict[str, Any] = {name: prior for name, prior in zip(self.coefficients, self.priors.own) if prior}
+        stated |= {key: block.prior for key, block in self.priors.terms.items()}
         if (joint := self.priors.joint) is not None:
             stated[self.variable] = joint
         return stated if isinstance(joint, JointNormal) and joint.noise else stated | self.priors.others

@@ -12,7 +12,7 @@ from bayeslm.errors import DataError
 from bayeslm.families import Scales
 from bayeslm.linalg import Summary
 from bayeslm.numerics import Array
-from bayeslm.spec.data import Data
+from bayeslm.spec.data import GAUSSIAN, Data
 from bayeslm.spec.observation import Observation
 from bayeslm.spec.rows import Rows
 
@@ -32,6 +32,10 @@ class Survey:
             with np.errstate(all="ignore"):
                 return _survey(rows, observation)
 
+        if observation.is_linear and not data.in_memory and not data.statistics:  # one pass serves both
+            *data.statistics["survey"], data.statistics[GAUSSIAN] = data.total(
+                lambda rows: (*surveyed(rows), rows.gaussian_summary())
+            )
         design, response, sums = data.statistic("survey", surveyed)
         if not (fine := np.abs(np.vstack([design.shift, design.triangle[:, 1:]])).max(axis=0) < 1e150).all():
             where = "The response" if fine[:-1].all() else f"Column {fine.argmin()} of the design, counting from 0,"

@@ -161,13 +161,11 @@ class _Modern:
     """SciPy's newer distribution objects, such as stats.Normal(), under the classic names."""
 
     def __init__(self, inner: Any) -> None:
-        self.ppf, self.cdf, self.logpdf, self.support, self.inner = (
-            inner.icdf,
-            inner.cdf,
-            inner.logpdf,
-            inner.support,
-            inner,
-        )
+        self.ppf = inner.icdf
+        self.cdf = inner.cdf
+        self.logpdf = inner.logpdf
+        self.support = inner.support
+        self.inner = inner
         if not np.isfinite(inner.logpdf(inner.median())).all():
             self.logpmf = inner.logpmf
 

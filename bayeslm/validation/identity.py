@@ -38,10 +38,8 @@ def check(claim: Claim, joint: LogDensity, discrete: Array, rng: np.random.Gener
     own = pool[:: len(pool) // POINTS][:POINTS]
     points = np.vstack([own, _probes(pool, own, claim.support, discrete)])
     with np.errstate(all="ignore"):
-        theirs, ours = (
-            joint(points),
-            np.nan_to_num(claimed(points), nan=-np.inf, neginf=-np.inf, posinf=np.inf),
-        )
+        theirs = joint(points)
+        ours = np.nan_to_num(claimed(points), nan=-np.inf, neginf=-np.inf, posinf=np.inf)
         gaps = theirs - ours
         usable = np.isfinite(gaps[:POINTS])
         if marginals and np.any(np.isfinite(ours[:POINTS]) & ~usable):

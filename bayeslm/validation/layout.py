@@ -14,6 +14,7 @@ from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.numerics import Array
 from bayeslm.results.export import read_netcdf
 from bayeslm.spec import Spec
+from bayeslm.spec.names import variable_name
 
 
 class Slot(NamedTuple):
@@ -136,7 +137,7 @@ class Draws:
                 )
             arrays[str(name)] = array
             labels.setdefault(str(name), [None] * (array.ndim - 2))
-        return cls(arrays, labels, divergences, tree)
+        return cls(arrays, labels, divergences, tree if hasattr(tree, "children") else _as_tree(arrays, labels))
 
     @property
     def layout(self) -> Layout:
@@ -181,6 +182,18 @@ class Draws:
                 f"{slot.shape}: {listing(slot.names)}."
             )
         return array.reshape(*array.shape[:2], -1)
+
+
+def _as_tree(arrays: Mapping[str, Array], labels: Mapping[str, list[Any]]) -> Any:
+    import xarray as xr
+
+    variables = {}
+    coords: dict[str, list[Any]] = {}
+    for name, array in arrays.items():
+        dims = [variable_name(f"{name}_dim_{axis}") for axis in range(array.ndim - 2)]
+        variables[variable_name(name)] = ["chain", "draw", *dims], array
+        coords |= {dim: axis for dim, axis in zip(dims, labels[name]) if axis is not None}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coords)})
 
 
 def _labels(values: Any, dim: Any) -> list[Any] | None:

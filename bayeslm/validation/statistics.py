@@ -138,10 +138,8 @@ def _quantiles(claim: Claim, draws: Array, claimed: Array, scale: Array, tails: 
             yield Comparison(name, label, claimed[j, k], seen[j, k], off[j], z[j, k], p_values[j, k], needed)
         if tails[k] <= 4:  # the quartiles have been tested; this row is for the precision that "agree" needs
             ours, theirs = claimed[4, k] - claimed[2, k], seen[4, k] - seen[2, k]
-            change, error = (
-                (off[4] - off[2]) / IQR_PER_SD,
-                np.sqrt(mcse[2] ** 2 + mcse[4] ** 2 - mcse[2] * mcse[4] / 1.5) / IQR_PER_SD,
-            )
+            change = (off[4] - off[2]) / IQR_PER_SD
+            error = np.sqrt(mcse[2] ** 2 + mcse[4] ** 2 - mcse[2] * mcse[4] / 1.5) / IQR_PER_SD
             yield Comparison(name, "interquartile range", ours, theirs, change, change / error, np.nan, error)
 
 

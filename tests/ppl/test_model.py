@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 A, Y = regression(12)
 V = 0.5 ** np.abs(np.subtract.outer(range(12), range(12)))
 EXACT = {name: build(*data, **options, **priors) for name, (build, data, options, priors) in BUILDERS.items()} | {
+    "joint on a term": blm.glm("y ~ h + x", grouped(), priors={"h": blm.MvNormal(1, V[:3, :3])}),
     "default": blm.linear_model(A, Y),
     "partly default": blm.linear_model(A + [0, 3, 0], Y, priors={"x1": blm.Normal(1, 2)}),
     "default beside flat": blm.linear_model(A + [0, 3, 0], Y, priors={"x1": blm.Flat()}),

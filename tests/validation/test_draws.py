@@ -45,6 +45,7 @@ def test_the_report_names_what_is_off(draws, parameter, statistic):
     report = judge(draws)
     assert report.verdict == "disagree"
     assert report.table.set_index(["parameter", "statistic"])["disagrees"][parameter, statistic]
+    assert report.idata["posterior"]["b"].shape == (4, 1000, 2)
     assert "MCSE" in report.reasons[0]
     assert json.loads(report.to_json())["verdict"] == "disagree"
     with pytest.raises(AssertionError, match="Verdict: disagree"):

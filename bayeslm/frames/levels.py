@@ -1,0 +1,109 @@
+"""The levels of a factor: gathered from partitions, checked, and put in order."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from formulaic import transforms
+
+from bayeslm import limits
+from bayeslm.errors import DataError, ModelError, listing
+from bayeslm.frames import columns as cleaning
+from bayeslm.frames.columns import Column
+from bayeslm.frames.expressions import CONTRASTS, Call, settings_of
+
+type State = dict[str, Any]  # what a factor learns from the first rows, as plain JSON values
+
+
+@dataclass(frozen=True)
+class Levels:
+    """What one partition shows of a column's levels. Adding joins partitions."""
+
+    seen: list[Any] | None  # None for numbers
+    order: list[Any] | None = None  # a declared order
+    dated: bool = False
+
+    @classmethod
+    def of(cls, column: Column) -> "Levels":
+        return cls(column.seen, column.levels if column.declared else None, column.dated)
+
+    @classmethod
+    def of_text(cls, column: Column) -> "Levels":
+        """No levels, if the column holds numbers."""
+        return cls(None) if column.levels is None else cls.of(column)
+
+    def __add__(self, other: "Levels") -> "Levels":
+        if self.seen is None or other.seen is None:
+            return other if self.seen is None else self
+        order = self.order and other.order and cleaning.in_order({*self.order, *other.order})
+        order = self.order if self.order == other.order else order  # partitions that each found their own are sorted
+        return Levels(list(dict.fromkeys(self.seen + other.seen)), order, self.dated or other.dated)
+
+    def ordered(self) -> list[Any]:
+        seen = set(self.seen or [])
+        return [level for level in self.order if level in seen] if self.order else cleaning.in_order(seen)
+
+
+def category_arguments(node: Call) -> tuple[Any, list[Any] | None]:
+    """formulaic's contrasts and any declared levels, from C(column, contrasts, levels=...)."""
+    settings = settings_of(node, ("contrasts", "levels"))
+    contrast, levels = settings.get("contrasts"), settings.get("levels")
+    if not isinstance(contrast, Call | None) or not isinstance(levels, list | None):
+        raise ModelError(
+            f"Cannot read {node.text!r}. Write C(g, contr.treatment('b')), C(g, contr.sum) or C(g, levels=[...])."
+        )
+    kind = CONTRASTS[contrast.function] if contrast else "treatment"
+    names = {
+        "treatment": ("base", "reference"),
+        "SAS": ("base",),
+        "helmert": ("reverse", "scale"),
+        "diff": ("backward",),
+    }
+    keywords = settings_of(contrast, names.get(kind, ()), skip=0) if contrast else {}
+    if "reference" in keywords:
+        keywords["base"] = keywords.pop("reference")
+    return getattr(transforms.ContrastsRegistry, kind)(**keywords), levels
+
+
+def compared_levels(text: str, name: str, label: Any, found: Levels) -> State:
+    """For a test such as g == 'a'."""
+    if found.seen is None:
+        raise DataError(f"In {text!r}, {name!r} holds numbers. Leave out the quotes.")
+    cleaning.refuse_near_twins(name, found.seen, "")
+    if label not in (levels := [cleaning.tidy(level) for level in found.ordered()]):
+        raise DataError(f"In {text!r}, {label!r} never occurs. {name!r} has {listing(levels)}.")
+    return {"among": levels}
+
+
+def explicit_levels(node: Call, found: Levels) -> State:
+    """For C(...), which takes the labels as they are."""
+    contrasts, declared = category_arguments(node)
+    levels = found.ordered() if declared is None else list(dict.fromkeys(map(cleaning.plain, declared)))
+    base = getattr(contrasts, "base", None)
+    if isinstance(base, str | int | float | list) and base not in levels:
+        raise DataError(f"The baseline {base!r} in {node.text!r} is not among its levels: {listing(levels)}.")
+    return _at_least_two(node.text, levels)
+
+
+def bare_levels(name: str, found: Levels) -> State:
+    if found.seen is None:
+        return {}
+    if found.order is None:
+        cleaning.refuse_disguised_numbers(name, found.seen, found.dated)
+    cleaning.refuse_near_twins(name, found.seen, f", or write C({name}) to take them as they are")
+    tidied = replace(found, seen=[cleaning.tidy(level) for level in found.seen])
+    if found.order:
+        tidied = replace(tidied, order=list(dict.fromkeys(map(cleaning.tidy, found.order))))
+    return _at_least_two(name, tidied.ordered())
+
+
+def _at_least_two(name: str, levels: list[Any]) -> State:
+    if len(levels) < 2:
+        raise DataError(
+            f"The factor {name!r} has only the level {listing(levels)}, so it has no effect to estimate. Drop the term."
+        )
+    if len(levels) > limits.COLUMNS:
+        raise ModelError(
+            f"The factor {name!r} has {len(levels):,} levels; the limit is {limits.COLUMNS:,} columns. "
+            f"If it identifies rows, drop it; if groups, write (1 | {name})."
+        )
+    return {"levels": levels}
