@@ -91,6 +91,7 @@ class _Parse:
             if depth > limits.FORMULA_NESTING:
                 raise self.fail(f"its brackets are nested more than {limits.FORMULA_NESTING} deep, which is the limit")
         tokens = list(tokenize(self.text))
+        self.match_brackets(tokens)
         if (
             len(tokens) < 3
             or not _is_operator(tokens[1], "~")
@@ -117,6 +118,16 @@ class _Parse:
             raise self.fail("it has no terms. Keep the intercept, as in 'y ~ 1'")
         return Formula(self.text, response, kept, tuple(term[0] for term in offsets), tuple(groups), self.rest)
 
+    def match_brackets(self, tokens: list[Token]) -> None:
+        expected: list[str] = []
+        for bracket in (token.token for token in tokens if token.kind is Token.Kind.CONTEXT):
+            if bracket in "([":
+                expected.append(")" if bracket == "(" else "]")
+            elif not expected or expected.pop() != bracket:
+                raise self.fail(f"a {bracket!r} has no opening bracket to match it")
+        if expected:
+            raise self.fail(f"a bracket is never closed. Add the missing {expected[-1]!r}")
+
     def node(self, token: Token) -> Node:
         return Name(token.token) if token.kind is Token.Kind.NAME else parse_expression(token.token, self.functions)
 
@@ -142,8 +153,6 @@ class _Parse:
                     )
                 groups += [GroupTerm(tuple(terms), factor, plain[bar].token == "|") for factor in factors]
                 plain, bar = [*plain[:opened], Token("", kind="value")], None
-        if bar is not None:
-            raise self.fail("a group term's bracket is never closed")
         while (i := next((i for i, token in enumerate(plain) if not token.token), None)) is not None:
             if plain[i + 1 :] and plain[i + 1].token not in ("+", "-"):
                 raise self.fail("group terms are joined to other terms with +")

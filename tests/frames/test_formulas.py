@@ -126,6 +126,12 @@ def test_limits(right, words):
         blm.glm(f"y ~ {right}", WIDE)
 
 
+@pytest.mark.parametrize("right", ["[)", "(x]", "x)", "(x", "x + (1 | g", "x + [1 | g)"])
+def test_unmatched_brackets_are_named(right):
+    with pytest.raises(blm.ModelError, match=r"no opening bracket|never closed"):
+        blm.glm(f"y ~ {right}", FRAME)
+
+
 def test_a_design_past_the_limit_is_refused_before_it_is_copied():
     with pytest.raises(blm.ModelError, match="Dask"):
         blm.linear_model(np.broadcast_to(1.0, (10**8, 100)), np.broadcast_to(1.0, 10**8))
