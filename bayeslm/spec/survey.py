@@ -37,7 +37,8 @@ class Survey:
                 lambda rows: (*surveyed(rows), rows.gaussian_summary())
             )
         design, response, sums = data.statistic("survey", surveyed)
-        if not (fine := np.abs(np.vstack([design.shift, design.triangle[:, 1:]])).max(axis=0) < 1e150).all():
+        fine = _can_be_squared(design)
+        if not (fine.all() and _can_be_squared(response).all()):
             where = "The response" if fine[:-1].all() else f"Column {fine.argmin()} of the design, counting from 0,"
             raise DataError(f"{where} holds values too large to square (above 1e150). Express it in larger units.")
         return cls(observation, design, response, *sums / response.count)
@@ -98,6 +99,10 @@ class Survey:
         if not np.any(np.abs(heights) > 1e-8 * (np.abs(means) @ np.abs(flat))):
             return None
         return flat @ heights / (heights @ heights)
+
+
+def _can_be_squared(summary: Summary) -> Array:
+    return np.abs(np.vstack([summary.shift, summary.triangle[:, 1:]])).max(axis=0) < 1e150
 
 
 def _survey(rows: Rows, observation: Observation) -> tuple[Summary, Summary, Array]:

@@ -132,6 +132,12 @@ def test_unmatched_brackets_are_named(right):
         blm.glm(f"y ~ {right}", FRAME)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma"])
+def test_a_response_too_large_to_square_is_refused(family):
+    with pytest.raises(blm.DataError, match="The response holds values too large"):
+        blm.glm("y ~ x", {"y": [1e300, 2, 3, 1], "x": [1, 2, 3, 5]}, family=family).fit(seed=0)
+
+
 def test_a_design_past_the_limit_is_refused_before_it_is_copied():
     with pytest.raises(blm.ModelError, match="Dask"):
         blm.linear_model(np.broadcast_to(1.0, (10**8, 100)), np.broadcast_to(1.0, 10**8))
