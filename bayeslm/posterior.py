@@ -297,10 +297,10 @@ class Posterior:
         save(self, path)
 
     def __repr__(self) -> str:
-        return f"{text.headline(self._answer)}\n{text.table(self.summary())}"
+        return text.posterior(self._answer, self.summary())
 
     def _repr_html_(self) -> str:
-        return text.html_table(text.headline(self._answer), self.summary())
+        return text.posterior_html(self._answer, self.summary())
 
 
 def compare(posteriors: Mapping[str, Posterior], *, seed: Seed = None) -> pd.DataFrame:

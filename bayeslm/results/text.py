@@ -125,6 +125,14 @@ def headline(answer: Answer) -> str:
     return f"Posterior, {method(answer)}, with 90% intervals"
 
 
+def posterior(answer: Answer, summary: pd.DataFrame) -> str:
+    return f"{headline(answer)}\n{table(summary)}"
+
+
+def posterior_html(answer: Answer, summary: pd.DataFrame) -> str:
+    return html_table(headline(answer), summary)
+
+
 def rounded(frame: pd.DataFrame) -> pd.DataFrame:
     """As text, with the digits that each row's `sd` or `se` makes meaningful."""
     spread = frame["sd" if "sd" in frame else "se"].to_numpy()
