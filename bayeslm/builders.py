@@ -1,6 +1,6 @@
 """The builders. Each checks its input at once and returns a `Model`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,8 @@ from bayeslm.links import LINKS, Link
 from bayeslm.model import Model
 from bayeslm.numerics import count
 from bayeslm.spec import Data, Observation, Rows, Spec
+from bayeslm.spec.defaults import Defaults
+from bayeslm.spec.recipe import Recipe
 from bayeslm.spec.resolve import resolve
 
 
@@ -112,9 +114,9 @@ def glm(
 ) -> Model:
     """link(E y) = X · beta + group effects + offset, from a formula over a data frame.
 
-    `data` is a pandas, polars or Dask frame, or a dict of columns. `priors` maps a coefficient, a term, "beta"
-    (all other coefficients) or another parameter to a prior. `success` is the label of a binary response that
-    counts as 1. `functions` are elementwise functions of your own that the formula may call.
+    `data` is a pandas, polars or Dask frame, or a dict of columns. `priors` maps a coefficient, a term, "slopes"
+    (all others but the intercept), "beta" (all others) or another parameter to a prior. `success` is the label of a
+    binary response that counts as 1. `functions` are elementwise functions of your own that the formula may call.
 
     Each row option is a column name, a number or (n,) values: `sigma` (the known noise sd, or else a prior),
     `offset` (on the link scale), `exposure` (log link; its log joins the offset), `trials`, `var_weights`
@@ -127,6 +129,7 @@ def glm(
     1.7
     """
     from bayeslm.frames.formula import parse  # formulaic is slow to import, and the array builders do without it
+    from bayeslm.frames.recipes import recipes
     from bayeslm.frames.tabular import FormulaReader
 
     observation, stated = _observation(family, link, _dictionary(priors), row_options)
@@ -148,7 +151,7 @@ def glm(
     else:
         table = reader.table(data, row_options, "fit")
         part, _, reader = reader.learned(lambda work: [work(table)], row_options, whole=True).rows(table, "fit")
-    return _model(reader, part, stated, response=parsed.response.text)
+    return _model(reader, part, stated, response=parsed.response.text, recipes=recipes(parsed, reader.design))
 
 
 def beta_bernoulli(y: Any, *, prior: Prior | None = None, trials: Any = None, success: Any = None) -> Model:
@@ -162,7 +165,7 @@ def beta_bernoulli(y: Any, *, prior: Prior | None = None, trials: Any = None, su
     """
     observation = Observation(FAMILIES["bernoulli" if trials is None else "binomial"], LINKS["identity"])
     reader = ScalarReader(observation=_binary(observation, success), names=("p",), success=success)
-    return _model(*reader.declared((y,), {"trials": trials}), {"p": Beta(1, 1) if prior is None else prior}, "p")
+    return _pair(*reader.declared((y,), {"trials": trials}), "p", prior, Beta(1, 1))
 
 
 def gamma_poisson(y: Any, *, prior: Prior | None = None, exposure: Any = None) -> Model:
@@ -179,7 +182,7 @@ def gamma_poisson(y: Any, *, prior: Prior | None = None, exposure: Any = None) -
     reader, rows = ScalarReader(observation=observation, names=("rate",), column="exposure").declared(
         (y,), {"exposure": exposure}
     )
-    return _model(reader, rows, {"rate": _rate_prior(prior, rows.y.sum() + 0.5, rows.X.sum())}, "rate")
+    return _pair(reader, rows, "rate", prior, _rate_prior(rows.y.sum() + 0.5, rows.X.sum()))
 
 
 def gamma_exponential(y: Any, *, prior: Prior | None = None) -> Model:
@@ -193,7 +196,7 @@ def gamma_exponential(y: Any, *, prior: Prior | None = None) -> Model:
     """
     observation = Observation(FAMILIES["exponential"], LINKS["inverse"])
     reader, rows = ScalarReader(observation=observation, names=("rate",)).declared((y,), {})
-    return _model(reader, rows, {"rate": _rate_prior(prior, len(rows), rows.y.sum() or 1.0)}, "rate")
+    return _pair(reader, rows, "rate", prior, _rate_prior(len(rows), rows.y.sum() or 1.0))
 
 
 def dirichlet_categorical(y: Any, *, prior: Dirichlet | None = None) -> Model:
@@ -207,16 +210,18 @@ def dirichlet_categorical(y: Any, *, prior: Dirichlet | None = None) -> Model:
     """
     reader = LabelReader(observation=Observation(CATEGORICAL, LINKS["identity"]), names=LabelReader.names_for(y))
     reader, rows = reader.declared((y,), {})
-    prior = Dirichlet(1) if prior is None else prior
-    if not isinstance(prior, Dirichlet) or np.shape(prior.a) not in ((), (len(reader.names),)):
-        raise ModelError(
-            f"prior must be Dirichlet(a) with one a, or one for each of {listing(reader.names)}; got {prior}."
-        )
-    return _model(reader, rows, {"beta": Dirichlet(np.broadcast_to(prior.a, len(reader.names)))}, "p")
+    size = len(reader.names)
+    if prior is not None:
+        if not isinstance(prior, Dirichlet) or np.shape(prior.a) not in ((), (size,)):
+            raise ModelError(
+                f"prior must be Dirichlet(a) with one a, or one for each of {listing(reader.names)}; got {prior}."
+            )
+        prior = Dirichlet(np.broadcast_to(prior.a, size))
+    return _pair(reader, rows, "p", prior, Dirichlet(np.ones(size)))
 
 
-def _rate_prior(prior: Prior | None, events: float, time: float) -> Prior:
-    return Gamma(0.5, 0.05 * time / events) if prior is None else prior
+def _rate_prior(events: float, time: float) -> Prior:
+    return Gamma(0.5, 0.05 * time / events)
 
 
 def _dictionary(priors: Any) -> dict[str, Any]:
@@ -263,13 +268,28 @@ def _observation(
 
 
 def _model(
-    reader: Reader, part: Rows | Partitions, stated: Mapping[str, Any], variable: str = "beta", response: str = "y"
+    reader: Reader,
+    part: Rows | Partitions,
+    stated: Mapping[str, Any],
+    variable: str = "beta",
+    response: str = "y",
+    recipes: Sequence[Recipe] | None = None,
 ) -> Model:
-    censored = bool(np.any(part.option("censored"))) if isinstance(part, Rows) else "censored" in reader.options
-    observation, data = replace(_binary(reader.observation, reader.success), censored=censored), Data([part])
+    data = Data([part])
+    censored = "censored" in reader.options and bool(data.total(lambda rows: np.sum(rows.option("censored"))))
+    observation = replace(_binary(reader.observation, reader.success), censored=censored)
     with parallel.serial_blas(len(reader.coefficients) < 300):
-        priors = resolve(stated, reader.coefficients, reader.terms, observation, reader.groups, data)
+        priors = resolve(stated, reader.terms, reader.groups, Defaults(observation, data, reader.coefficients, recipes))
         spec = Spec(observation, data, priors, reader.coefficients, reader.groups, variable, response)
         if not data.in_memory:
             _ = spec.survey  # a pass that meets any bad row now
+    return Model(spec, reader)
+
+
+def _pair(reader: Reader, rows: Rows, variable: str, prior: Prior | None, default: Prior) -> Model:
+    """A conjugate pair, whose default prior is its builder's own."""
+    key = "beta" if reader.observation.is_categorical else variable
+    spec = _model(reader, rows, {key: default if prior is None else prior}, variable)._spec
+    if prior is None:
+        spec = replace(spec, priors=replace(spec.priors, defaults=frozenset([key])))
     return Model(spec, reader)

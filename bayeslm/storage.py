@@ -27,9 +27,10 @@ from bayeslm.results import export
 from bayeslm.sampling.sampled import Laplace, Sampled
 from bayeslm.spec import Data, Membership, Observation, Rows, Spec
 from bayeslm.spec.data import GAUSSIAN, Absent
+from bayeslm.spec.defaults import Defaults
 from bayeslm.spec.resolve import resolve
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks the header's "defaults" and "places", and the prior DefaultStudentT
 _FAMILIES = FAMILIES | {CATEGORICAL.name: CATEGORICAL}
 _ARRAY_READERS = {"matrix": MatrixReader, "scalar": ScalarReader, "labels": LabelReader}
 
@@ -55,14 +56,21 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
         "posterior": export.parameters(spec, chains),
         "bayeslm": xr.Dataset({name: (f"{name}_entry", values) for name, values in stored.items()}),
     }
+    # HDF5 writes to memory only: it answers a failed write to disk by crashing the process.
+    _replace_file(path, xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf"))
+
+
+def _replace_file(path: str | os.PathLike[str], content: memoryview) -> None:
+    """Write under another name and move into place, so that a failure leaves any old file whole."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
     scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         scratch.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
-        xr.DataTree.from_dict(groups).to_netcdf(scratch, engine="h5netcdf")
-        with scratch.open("r+b") as written:
+        with scratch.open("wb") as written:
+            written.write(content)
+            written.flush()
             os.fsync(written.fileno())
         scratch.replace(target)
     finally:
@@ -89,7 +97,7 @@ def load(
     tree = export.read_netcdf(path)
     if (version := tree.attrs.get("bayeslm_format")) is None:
         raise DataError(f"{path} is a netCDF file, but Posterior.save did not write it. Open it with ArviZ or xarray.")
-    if not np.array_equal(version, FORMAT_VERSION):
+    if not any(np.array_equal(version, known) for known in range(1, FORMAT_VERSION + 1)):
         raise DataError(
             f"{path} has format version {version}; this bayeslm reads up to {FORMAT_VERSION}. Upgrade bayeslm."
         )
@@ -146,6 +154,8 @@ def _header(posterior: Posterior) -> dict[str, Any]:
         "response": spec.response,
         "coefficients": spec.coefficients,
         "priors": {key: _prior_entry(prior) for key, prior in spec.stated_priors().items()},
+        "defaults": sorted(spec.priors.defaults),
+        "places": {key: block.columns.tolist() for key, block in spec.priors.terms.items()},
         "reader": _reader_entry(posterior._reader),
         "rows": _rows_entry(spec.data.rows("")) if spec.data.in_memory else None,
         "summary": summary and [summary.shift, summary.triangle, summary.count, summary.log_precision],
@@ -174,7 +184,9 @@ def _declaration(
     stated = {key: PRIORS[entry["kind"]](**entry["parameters"]) for key, entry in header["priors"].items()}
     if observation.is_categorical:
         stated = {"beta": stated["p"]}
-    priors = resolve(stated, reader.coefficients, reader.terms, observation, reader.groups, data)
+    places = reader.terms | header.get("places", {})
+    priors = resolve(stated, places, reader.groups, Defaults(observation, data, reader.coefficients))
+    priors = replace(priors, defaults=priors.defaults | set(header.get("defaults", ())))
     return Spec(
         observation, data, priors, reader.coefficients, reader.groups, header["variable"], header["response"]
     ), reader

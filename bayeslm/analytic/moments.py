@@ -50,6 +50,7 @@ def loadings(spec: Spec, rng: np.random.Generator) -> Loadings:
     if (
         observation.is_identity
         and not spec.groups
+        and priors.student is None
         and (observation.is_gaussian or (observation.bounded and spec.priors_keep_means_in_range))
     ):
         return _linear(spec, rows)

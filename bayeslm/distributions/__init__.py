@@ -2,7 +2,8 @@
 
 from bayeslm.distributions.base import Prior, Univariate
 from bayeslm.distributions.correlation import LKJ
-from bayeslm.distributions.joint import DefaultNormal, GPrior, JointNormal, MvNormal, NormalInverseGamma
+from bayeslm.distributions.default import DefaultNormal, DefaultStudentT
+from bayeslm.distributions.joint import GPrior, Joint, JointNormal, MvNormal, NormalInverseGamma
 from bayeslm.distributions.positive import (
     Exponential,
     Gamma,
@@ -24,13 +25,13 @@ PRIORS: dict[str, type[Prior]] = {
     for prior in (
         *(Normal, StudentT, Cauchy, Laplace, Flat),
         *(HalfFlat, Jeffreys, HalfNormal, HalfCauchy, HalfStudentT, Exponential, Gamma, InverseGamma, LogNormal),
-        *(Beta, Dirichlet, MvNormal, NormalInverseGamma, GPrior, DefaultNormal, LKJ),
+        *(Beta, Dirichlet, MvNormal, NormalInverseGamma, GPrior, DefaultNormal, DefaultStudentT, LKJ),
     )
 }
 
 __all__ = [
-    "LKJ", "PRIORS", "Beta", "Cauchy", "DefaultNormal", "Dirichlet", "Exponential", "Flat", "GPrior", "Gamma",
-    "HalfCauchy", "HalfFlat", "HalfNormal", "HalfStudentT", "InverseGamma", "Jeffreys", "JointNormal", "Laplace",
-    "LogNormal", "MvNormal", "Normal", "NormalInverseGamma", "Prior", "RootInverseGamma", "StudentT", "Truncated",
-    "Univariate",
+    "LKJ", "PRIORS", "Beta", "Cauchy", "DefaultNormal", "DefaultStudentT", "Dirichlet", "Exponential", "Flat", "GPrior",
+    "Gamma", "HalfCauchy", "HalfFlat", "HalfNormal", "HalfStudentT", "InverseGamma", "Jeffreys", "Joint", "JointNormal",
+    "Laplace", "LogNormal", "MvNormal", "Normal", "NormalInverseGamma", "Prior", "RootInverseGamma", "StudentT",
+    "Truncated", "Univariate",
 ]  # fmt: skip

@@ -1,8 +1,7 @@
-"""Priors that are jointly Normal over several coefficients, perhaps given sigma."""
+"""Priors on several coefficients jointly, perhaps given sigma."""
 
 from abc import abstractmethod
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,14 +13,8 @@ from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 
 
-class JointNormal(Prior):
-    """root (beta − mean) is standard Normal, or sigma times that if the prior has a `noise` part."""
-
-    noise: ClassVar[Univariate | None] = None
-
-    @abstractmethod
-    def whitening(self, size: int) -> tuple[Array, Array]:
-        """root (k, size) and mean (size,). A column of zeros is a coefficient with a flat prior."""
+class Joint(Prior):
+    """A prior on several coefficients, which may be given the other coefficients or sigma."""
 
     @abstractmethod
     def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
@@ -29,6 +22,16 @@ class JointNormal(Prior):
 
     @abstractmethod
     def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any: ...
+
+
+class JointNormal(Joint):
+    """root (beta − mean) is standard Normal, or sigma times that if the prior has a `noise` part."""
+
+    noise: ClassVar[Univariate | None] = None
+
+    @abstractmethod
+    def whitening(self, size: int) -> tuple[Array, Array]:
+        """root (k, size) and mean (size,). A column of zeros is a coefficient with a flat prior."""
 
 
 class MvNormal(JointNormal):
@@ -78,7 +81,7 @@ class NormalInverseGamma(MvNormal):
         return RootInverseGamma(self.alpha, self.beta)
 
 
-def _pymc_whitened(pm: Any, pt: Any, root: Array, deviation: Any, sigma: Any) -> Any:
+def pymc_whitened(pm: Any, pt: Any, root: Array, deviation: Any, sigma: Any) -> Any:
     return pm.logp(pm.Normal.dist(0, sigma), pt.dot(root, deviation)).sum()
 
 
@@ -97,51 +100,10 @@ class GPrior(JointNormal):
 
     def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
         volume = np.linalg.slogdet(self.root[:, self.root.any(axis=0)])[1]
-        return _pymc_whitened(pm, pt, self.root, own, sigma * np.sqrt(self.g)) + volume
+        return pymc_whitened(pm, pt, self.root, own, sigma * np.sqrt(self.g)) + volume
 
     def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
         return pm.Flat.dist(shape=size)
 
     def __repr__(self) -> str:
         return f"GPrior(g={show(self.g)})"
-
-
-class DefaultNormal(JointNormal):
-    """The default prior: independent on the centred, orthonormalised columns, held as a triangular factor.
-
-    root (own − mu + constant · (centres · beta)) is standard Normal. `constant` makes a column of ones out of
-    the covered columns, and `centres` holds the means of the columns that have priors of their own, so the
-    intercept's prior sits at the means of all predictors. `scale` is the sd on each orthonormal column.
-    """
-
-    mu: Any
-    root: Any
-    constant: Any
-    centres: Any
-    scale: Any
-
-    @cached_property
-    def factor(self) -> Array:
-        return linalg.invert_upper(self.root)
-
-    @property
-    def sd(self) -> Array:
-        """Each coefficient's implied sd, given those that have priors of their own."""
-        return np.linalg.norm(self.factor, axis=1)
-
-    def whitening(self, size: int) -> tuple[Array, Array]:
-        if len(self.mu) != size:
-            raise ModelError(f"This default prior was made for {len(self.mu)} coefficient(s), not for {size}.")
-        return self.root, self.mu
-
-    def _pymc_mean(self, pt: Any, beta: Any) -> Any:
-        return self.mu - self.constant * pt.dot(self.centres, beta) if self.centres.any() else self.mu
-
-    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
-        return _pymc_whitened(pm, pt, self.root, own - self._pymc_mean(pt, beta), 1) + np.linalg.slogdet(self.root)[1]
-
-    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
-        return self._pymc_mean(pt, beta) + pt.dot(self.factor, pm.Normal.dist(shape=size))
-
-    def __repr__(self) -> str:
-        return f"DefaultNormal(mu={show(self.mu)}, sd={show(self.sd)})"

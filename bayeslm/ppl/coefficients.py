@@ -62,7 +62,7 @@ def coefficients(spec: Spec, sigma: Any) -> Any:
 
     def logp(beta: Any, start: Any, sigma: Any) -> Any:
         terms = [pm.logp(distribution(prior, columns), beta[columns]).sum() for columns, prior in priors.blocks]
-        for columns, prior in priors.joint_normals:
+        for columns, prior in priors.joint_blocks:
             terms.append(prior.pymc_logp(pm, pt, beta[columns] if len(columns) < size else beta, beta, sigma))
         return sum(terms[1:], terms[0])
 
@@ -70,7 +70,7 @@ def coefficients(spec: Spec, sigma: Any) -> Any:
         beta = pt.zeros(size)
         for columns, prior in priors.blocks:
             beta = beta[columns].set(distribution(prior, columns))
-        for columns, prior in priors.joint_normals:
+        for columns, prior in priors.joint_blocks:
             beta = beta[columns].set(prior.pymc_draw(pm, pt, len(columns), beta, sigma))
         return beta
 

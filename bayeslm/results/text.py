@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.answer import Answer, Exact
-from bayeslm.distributions import DefaultNormal, JointNormal
 from bayeslm.distributions.base import show
 from bayeslm.frames.reader import Reader
+from bayeslm.results.prior_text import prior_lines
 from bayeslm.spec import Spec
 
 MOST_LINES = 40
@@ -20,38 +20,11 @@ def describe(spec: Spec, reader: Reader) -> str:
     observation = spec.observation
     formula = getattr(reader, "formula", None)
     left_out = "".join(f", {number:,} {reason} skipped" for reason, number in reader.skipped.items())
-    lines = [f"{formula.text if formula else 'Model'}  ({_rows(spec)}{left_out})", *_likelihood(spec, reader), "Priors"]
-    priors, entries = spec.priors, {}
-    for name, prior in zip(spec.coefficients, priors.own):
-        entries[name] = repr(prior)
-    for key, (columns, prior) in priors.terms.items():
-        entries |= {spec.coefficients[column]: f"{prior}, jointly over {key}" for column in columns}
-    covered = [spec.coefficients[column] for column in priors.joint_columns]
-    if isinstance(priors.joint, DefaultNormal):
-        entries |= {
-            name: f"Normal(mu={mu:.4g}, sigma={sd:.4g})  [default]"
-            for name, mu, sd in zip(covered, priors.joint.mu, priors.joint.sd)
-        }
-    elif priors.joint is not None:
-        entries = {name: entry for name, entry in entries.items() if name not in covered}
-        noise = ["sigma"] if isinstance(priors.joint, JointNormal) and priors.joint.noise else []
-        entries[", ".join([*covered[:8], *["..."] * (len(covered) > 8), *noise])] = repr(priors.joint)
-    if len(entries) > MOST_LINES:
-        entries = dict(list(entries.items())[:MOST_LINES]) | {f"... {len(entries) - MOST_LINES} more": "see .priors"}
-    entries |= {name: repr(prior) for name, prior in spec.stated_priors().items() if name in priors.others}
-    width = min(max(map(len, entries), default=0), 32)
-    lines += [f"  {name:<{width}} ~ {entry}" for name, entry in entries.items()]
-    if isinstance(priors.joint, DefaultNormal):
-        lines.append(
-            f"  [default] is joint: independent with sd {priors.joint.scale:.4g} on the centred, "
-            "orthonormalised columns."
-        )
-        if priors.joint.centres.any():
-            lines.append("  The intercept's is stated with the other predictors at their means.")
+    lines = [f"{formula.text if formula else 'Model'}  ({_rows(spec)}{left_out})", *_likelihood(spec, reader)]
     if observation.family.name == "bernoulli":
         one = "1, true or yes" if reader.success is None else repr(reader.success)
         lines.insert(2, f"  where {one} counts as 1")
-    return "\n".join(lines)
+    return "\n".join([*lines, "Priors", *(f"  {line}" for line in prior_lines(spec))])
 
 
 def _rows(spec: Spec) -> str:

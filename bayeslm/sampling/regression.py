@@ -86,6 +86,8 @@ class Regression(Target):
             by_extras[:, 0] += (np.vecdot(whitened, whitened) - len(part.root)) / extras[:, 0]
         for columns, prior in priors.non_normal:
             by_beta[:, columns] += (prior.softened(self.softness) if self.softness else prior).score(beta[:, columns])
+        if priors.student is not None:
+            by_beta += priors.student.score(beta)
         for i, prior in enumerate(priors.others.values()):
             by_extras[:, i] += prior.score(extras[:, i])
         gradient = np.hstack([by_beta @ self.basis.matrix, by_extras])

@@ -34,6 +34,8 @@ class Basis:
             widths[columns] = prior.width
         data = survey.factor(np.arange(size)) * np.sqrt(survey.design.count) / noise
         stacked = np.vstack([data, priors.normal.root / (noise if priors.normal.scaled else 1), np.diag(1 / widths)])
+        if priors.student is not None:
+            stacked = np.vstack([stacked, priors.student.root])
         free, bounded = np.flatnonzero(supports == REAL), np.flatnonzero(supports != REAL)
         order = np.append(free, bounded)
         triangle = linalg.triangulate(stacked[:, order])
@@ -101,7 +103,7 @@ def _feasible_point(spec: Spec, steps: Array) -> Array:
 
 def extra_start(spec: Spec) -> Array:
     """Rough values for the extra parameters."""
-    values = {name: float(prior.centre) for name, prior in extra_priors(spec.survey).items()}
+    values = {name: float(prior.centre) for name, prior in extra_priors(spec.survey, spec.survey.scales).items()}
     if "sigma" in values and spec.observation.is_identity:
         values["sigma"] *= spec.survey.least_squares[1] / spec.survey.scales.sd
     allowed = (spec.priors.others[name].support.contains(values[name]) for name in spec.observation.extras)

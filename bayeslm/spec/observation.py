@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslm.domains import REAL, UNIT
+from bayeslm.domains import POSITIVE, REAL, UNIT
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
 from bayeslm.links import LINKS, Link
 from bayeslm.numerics import Array
@@ -43,8 +43,19 @@ class Observation:
         return type(self.link) is type(LINKS["identity"])
 
     @property
+    def is_log(self) -> bool:
+        return type(self.link) is type(LINKS["log"])
+
+    @property
     def is_categorical(self) -> bool:
         return type(self.family) is type(CATEGORICAL)
+
+    def sizes(self, rows: Rows) -> Array | None:
+        """What each row stands for, (n,), or None if all stand for one: repeats x trials x a count's exposure."""
+        sizes = rows.option("freq_weights") * rows.option("trials")
+        if self.family.discrete and self.family.domain is POSITIVE and self.is_log:
+            sizes = sizes * np.exp(rows.offset)
+        return np.broadcast_to(sizes, len(rows)) if np.any(sizes != 1) else None
 
     def parameters(self, rows: Rows, extras: Any) -> Parameters:
         """What the family takes besides y and the mean, from values (m, extras). Each broadcasts to (m, n)."""

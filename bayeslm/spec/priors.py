@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslm.distributions import DefaultNormal, Dirichlet, Flat, JointNormal, Normal, Prior, Univariate
+from bayeslm.distributions import (
+    DefaultNormal,
+    DefaultStudentT,
+    Dirichlet,
+    Flat,
+    Joint,
+    JointNormal,
+    Normal,
+    Prior,
+    Univariate,
+)
 from bayeslm.domains import REAL, Domain
 from bayeslm.errors import ModelError
 from bayeslm.numerics import LOG_2PI, Array
@@ -31,12 +41,14 @@ class NormalPart(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Priors:
     """`own` has each coefficient's prior, or None where a joint one covers it: that of one of the `terms`, or
-    `joint` for all the rest. `others` has the other parameters' priors."""
+    `joint` for all the rest. `others` has the other parameters' priors. `defaults` has the keys whose prior
+    the user left to us: coefficients, "beta" for the joint prior, and other parameters."""
 
     own: tuple[Univariate | None, ...]
     joint: Prior | None
     others: dict[str, Any]
     terms: dict[str, Block] = field(default_factory=dict)
+    defaults: frozenset[str] = frozenset()
 
     @cached_property
     def joint_columns(self) -> Array:
@@ -44,9 +56,16 @@ class Priors:
         return np.flatnonzero([prior is None and column not in taken for column, prior in enumerate(self.own)])
 
     @property
-    def joint_normals(self) -> list[Block]:
+    def joint_blocks(self) -> list[Block]:
         """The default prior comes last, since it may be centred on the others."""
-        return [*self.terms.values(), *[Block(self.joint_columns, self.joint)] * isinstance(self.joint, JointNormal)]
+        blocks = list(self.terms.values())
+        if isinstance(self.joint, Joint):
+            blocks.append(Block(self.joint_columns, self.joint))
+        return blocks
+
+    @property
+    def student(self) -> DefaultStudentT | None:
+        return self.joint if isinstance(self.joint, DefaultStudentT) else None
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -69,7 +88,7 @@ class Priors:
 
     @property
     def is_gaussian(self) -> bool:
-        return not self.non_normal and not isinstance(self.joint, Dirichlet)
+        return not self.non_normal and isinstance(self.joint, JointNormal | None)
 
     @cached_property
     def normal(self) -> NormalPart:
@@ -79,7 +98,9 @@ class Priors:
             if type(prior) is Normal:
                 root[columns, columns], origin[columns] = 1 / prior.sigma, prior.mu
                 log_det -= np.log(prior.sigma).sum()
-        for columns, prior in self.joint_normals:
+        for columns, prior in self.joint_blocks:
+            if not isinstance(prior, JointNormal):
+                continue
             own_root, mean = prior.whitening(len(columns))
             informed = own_root.any(axis=0)
             root[np.ix_(columns[informed], columns)] = own_root
@@ -96,7 +117,9 @@ class Priors:
     def improper_columns(self) -> Array:
         improper = np.array([prior is None or not prior.proper for prior in self.own], dtype=bool)
         improper[self.normal.columns] = False
-        return np.flatnonzero(improper & (not isinstance(self.joint, Dirichlet)))
+        if not isinstance(self.joint, JointNormal):
+            improper[self.joint_columns] = False
+        return np.flatnonzero(improper)
 
     @property
     def apart_from_flat(self) -> Array:
@@ -132,7 +155,7 @@ class Priors:
         total += part.log_det - len(part.root) * (np.log(scale) + LOG_2PI / 2)
         for columns, prior in self.non_normal:
             total += (prior.softened(softness) if softness else prior).log_density(beta[:, columns]).sum(axis=1)
-        return total
+        return total if self.student is None else total + self.student.log_density(beta)
 
     def draw_coefficients(self, rng: np.random.Generator, count: int, sigma: Any) -> Array:
         if isinstance(self.joint, Dirichlet):
@@ -144,4 +167,4 @@ class Priors:
         noise = rng.standard_normal((count, len(part.root))) * (np.reshape(sigma, (-1, 1)) if part.scaled else 1.0)
         noise -= (beta - part.origin) @ part.root.T
         beta[:, part.columns] += np.linalg.solve(part.root[:, part.columns], noise.T).T
-        return beta
+        return beta if self.student is None else self.student.draw(rng, beta)

@@ -44,7 +44,7 @@ class Spec:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey.of(self.data, self.observation)
+        return Survey.of(self.data, self.observation, self.coefficients)
 
     @cached_property
     def population(self) -> list[str]:

@@ -1,5 +1,6 @@
 """One pass over the rows for the scales that default priors, starting values and bases are made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,7 +28,7 @@ class Survey:
     known_variance: float
 
     @classmethod
-    def of(cls, data: Data, observation: Observation) -> "Survey":
+    def of(cls, data: Data, observation: Observation, names: Sequence[str]) -> "Survey":
         def surveyed(rows: Rows) -> tuple[Any, ...]:
             with np.errstate(all="ignore"):
                 return _survey(rows, observation)
@@ -39,7 +40,7 @@ class Survey:
         design, response, sums = data.statistic("survey", surveyed)
         fine = _can_be_squared(design)
         if not (fine.all() and _can_be_squared(response).all()):
-            where = "The response" if fine[:-1].all() else f"Column {fine.argmin()} of the design, counting from 0,"
+            where = "The response" if fine[:-1].all() else f"The column {names[int(fine.argmin())]!r}"
             raise DataError(f"{where} holds values too large to square (above 1e150). Express it in larger units.")
         return cls(observation, design, response, *sums / response.count)
 

@@ -1,0 +1,142 @@
+"""The two joint priors that the builders make for coefficients that were given none."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayeslm import linalg
+from bayeslm.distributions.base import show
+from bayeslm.distributions.joint import Joint, JointNormal, pymc_whitened
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array
+
+
+class DefaultNormal(JointNormal):
+    """For the Gaussian linear model: independent on the centred, orthonormalised columns, as a triangular factor.
+
+    root (own − mu + constant · (centres · beta)) is standard Normal. `constant` makes a column of ones out of
+    the covered columns, and `centres` holds the means of the columns that have priors of their own, so the
+    intercept's prior sits at the means of all predictors. `scale` is the sd on each orthonormal column.
+    """
+
+    mu: Any
+    root: Any
+    constant: Any
+    centres: Any
+    scale: Any
+
+    @cached_property
+    def factor(self) -> Array:
+        return linalg.invert_upper(self.root)
+
+    @property
+    def sd(self) -> Array:
+        """Each coefficient's implied sd, given those that have priors of their own."""
+        return np.linalg.norm(self.factor, axis=1)
+
+    def whitening(self, size: int) -> tuple[Array, Array]:
+        if len(self.mu) != size:
+            raise ModelError(f"This default prior was made for {len(self.mu)} coefficient(s), not for {size}.")
+        return self.root, self.mu
+
+    def _pymc_mean(self, pt: Any, beta: Any) -> Any:
+        return self.mu - self.constant * pt.dot(self.centres, beta) if self.centres.any() else self.mu
+
+    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+        return pymc_whitened(pm, pt, self.root, own - self._pymc_mean(pt, beta), 1) + np.linalg.slogdet(self.root)[1]
+
+    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
+        return self._pymc_mean(pt, beta) + pt.dot(self.factor, pm.Normal.dist(shape=size))
+
+    def __repr__(self) -> str:
+        return f"DefaultNormal(mu={show(self.mu)}, sd={show(self.sd)})"
+
+
+class DefaultStudentT(Joint):
+    """For every other model: each term's standardised coefficients have a multivariate Student t of their own.
+
+    z = root beta − mu falls into consecutive terms of the given `sizes`, each a standard t with `nu` degrees of
+    freedom. `root` (k, p) spans all coefficients; this is the density of the k in `columns`, given the others.
+    """
+
+    nu: Any
+    mu: Any
+    root: Any
+    sizes: Any
+    columns: Any
+
+    @cached_property
+    def covered(self) -> Array:
+        return self.columns.astype(int)
+
+    @cached_property
+    def term_of(self) -> Array:
+        """The term that each entry of z belongs to."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes.astype(int))
+
+    @cached_property
+    def factor(self) -> Array:
+        """How the covered coefficients move with z."""
+        return np.linalg.inv(self.root[:, self.covered])
+
+    @property
+    def scale(self) -> Array:
+        """Each covered coefficient's implied scale. Within a single term, it is a Student t with this scale."""
+        return np.linalg.norm(self.factor, axis=1)
+
+    @cached_property
+    def _log_constant(self) -> float:
+        terms = gammaln((self.nu + self.sizes) / 2) - gammaln(self.nu / 2) - self.sizes / 2 * np.log(self.nu * np.pi)
+        return float(terms.sum() + np.linalg.slogdet(self.root[:, self.covered])[1])
+
+    def standardised(self, beta: Array) -> Array:
+        """(m, p) -> z (m, k)"""
+        return beta @ self.root.T - self.mu
+
+    def squares(self, z: Array) -> Array:
+        """Each term's squared length, (m, terms)."""
+        if len(self.sizes) == len(self.mu):
+            return z * z
+        return np.add.reduceat(z * z, (np.cumsum(self.sizes) - self.sizes).astype(int), axis=1)
+
+    def log_density(self, beta: Array) -> Array:
+        """(m, p) -> (m,)"""
+        squares = self.squares(self.standardised(beta))
+        return self._log_constant - np.log(1 + squares / self.nu) @ ((self.nu + self.sizes) / 2)
+
+    def score(self, beta: Array) -> Array:
+        """The gradient (m, p) of `log_density`."""
+        z = self.standardised(beta)
+        precisions = (self.nu + self.sizes) / (self.nu + self.squares(z))
+        return -(z * precisions[:, self.term_of]) @ self.root
+
+    def moved_to(self, z: Array | float, beta: Array) -> Array:
+        """The coefficients (m, p) with the covered ones changed so that they standardise to z."""
+        moved = beta.copy()
+        moved[:, self.covered] += (z - self.standardised(beta)) @ self.factor.T
+        return moved
+
+    def draw(self, rng: np.random.Generator, beta: Array) -> Array:
+        """The coefficients (m, p) with the covered ones drawn, given the others."""
+        stretch = np.sqrt(self.nu / rng.chisquare(self.nu, (len(beta), len(self.sizes))))
+        return self.moved_to(stretch[:, self.term_of] * rng.standard_normal((len(beta), len(self.mu))), beta)
+
+    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+        z, total = pt.dot(self.root, beta) - self.mu, np.linalg.slogdet(self.root[:, self.covered])[1]
+        for size in np.unique(self.sizes).astype(int):  # one distribution for all terms of a size compiles sooner
+            terms = z[np.flatnonzero(self.sizes[self.term_of] == size).reshape(-1, size)]
+            if size == 1:
+                total += pm.logp(pm.StudentT.dist(self.nu), terms).sum()
+            else:
+                total += pm.logp(pm.MvStudentT.dist(self.nu, mu=np.zeros(size), chol=np.eye(size)), terms).sum()
+        return total
+
+    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
+        precisions = pm.Gamma.dist(self.nu / 2, self.nu / 2, shape=len(self.sizes))
+        z = pm.Normal.dist(0, tau=precisions[self.term_of])
+        return pt.dot(self.factor, z + self.mu - pt.dot(self.root, beta[self.covered].set(0)))
+
+    def __repr__(self) -> str:
+        return f"DefaultStudentT(nu={show(self.nu)}, scale={show(self.scale)})"

@@ -1,0 +1,72 @@
+"""A column as its distinct values with their weights, which is the same however its rows are laid out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayeslm.numerics import Array
+
+THINNED_SIZE = 512  # values that a partition sends back: enough to place a median within 0.2% of the ranks
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Adding two tallies joins their rows."""
+
+    values: Array  # distinct and rising
+    weights: Array
+
+    @classmethod
+    def of(cls, column: Array, weights: Array | None) -> Self:
+        if weights is None:
+            values, counts = np.unique(column, return_counts=True)
+            return cls(values, counts.astype(float))
+        values, position = np.unique(column, return_inverse=True)
+        return cls(values, np.bincount(position, weights, len(values)))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally.of(np.append(self.values, other.values), np.append(self.weights, other.weights))
+
+    def thinned(self) -> "Tally":
+        """Each run of neighbouring values as its weighted median, so a value that many rows share survives."""
+        if len(self.values) <= THINNED_SIZE:
+            return self
+        starts = np.arange(THINNED_SIZE) * len(self.values) // THINNED_SIZE
+        weights = np.add.reduceat(self.weights, starts)
+        middles = np.searchsorted(np.cumsum(self.weights), np.cumsum(weights) - weights / 2)
+        return Tally(self.values[np.minimum(middles, len(self.values) - 1)], weights)
+
+    @property
+    def median(self) -> float:
+        """Midway between two values if they split the weight evenly, up to the rounding of the weights."""
+        through = np.cumsum(self.weights)
+        low, high = np.searchsorted(through, through[-1] / 2 * np.array([1 - 1e-9, 1 + 1e-9]))
+        return float(self.values[low] + self.values[high]) / 2
+
+    @property
+    def mean(self) -> float:
+        return float(np.average(self.values, weights=self.weights))
+
+    @property
+    def sd(self) -> float:
+        return float(np.sqrt(np.average((self.values - self.mean) ** 2, weights=self.weights)))
+
+    @property
+    def typical_distance(self) -> float:
+        """The median distance from the median, among the rows that differ from it. It is 0 for a constant."""
+        distances = np.abs(self.values - self.median)
+        differ = distances > 0
+        return Tally.of(distances[differ], self.weights[differ]).median if differ.any() else 0.0
+
+    def standardisation(self, sd: float) -> tuple[float, float]:
+        """The centre and the unit of a predictor whose rows have this `sd`.
+
+        Two values count equally, as a factor's levels do. Any other column that is nearly always the same has a
+        tiny sd, which says nothing of how far its other rows lie, so half of that distance is the least unit.
+        """
+        if len(self.values) == 2:
+            return float(self.values.mean()), float(np.ptp(self.values)) / 2
+        if self.weights.max() < self.weights.sum() / 2:
+            return self.median, sd
+        return self.median, max(sd, self.typical_distance / 2)
