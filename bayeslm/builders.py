@@ -126,7 +126,7 @@ def glm(
     >>> doses = {"dose": [0, 1, 2, 3], "dead": [1, 4, 9, 18], "n": [20, 20, 20, 20]}
     >>> model = blm.glm("dead ~ dose", doses, family="binomial", trials="n")
     >>> round(float(model.fit(seed=1).mean["dose"]), 1)
-    1.7
+    1.6
     """
     from bayeslm.frames.formula import parse  # formulaic is slow to import, and the array builders do without it
     from bayeslm.frames.recipes import recipes

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import arviz as az
@@ -6,7 +8,6 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 import bayeslm as blm
 from tests.helpers import simulated
@@ -77,18 +78,26 @@ def test_unused_columns_are_not_written(tmp_path):
     assert b"top-secret" not in (tmp_path / "fit.nc").read_bytes()
 
 
-def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
+FULL_DISK = """
+import resource, sys
+import bayeslm as blm
+posterior = blm.beta_bernoulli([1, 0] * 50_000).fit()
+for limit in (0, 1000, 50_000, 500_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        posterior.save(sys.argv[1])
+    except OSError as error:
+        print(error.strerror)
+"""
+
+
+def test_a_failed_write_raises_and_leaves_the_old_file_whole(tmp_path):
+    pytest.importorskip("resource")
     path = tmp_path / "fit.nc"
     blm.beta_bernoulli([1, 0]).fit().save(path)
     before = path.read_bytes()
-
-    def half(self, target, **keywords):
-        Path(target).write_bytes(b"half")
-        raise OSError("disk full")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", half)
-    with pytest.raises(OSError, match="disk full"):
-        blm.beta_bernoulli([1, 1]).fit().save(path)
+    child = subprocess.run([sys.executable, "-B", "-c", FULL_DISK, path], capture_output=True, text=True)
+    assert (child.returncode, child.stdout) == (0, "File too large\n" * 4), child.stderr
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
 
 
@@ -103,7 +112,7 @@ def test_cut_foreign_damaged_and_newer_files(tmp_path):
         (lambda: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda: path.write_text("x,y\n1,2\n"), "not a netCDF file"),
         (lambda: posterior.to_arviz(draws=8).to_netcdf(path), "did not write it"),
-        (lambda: edit(lambda file: file.attrs.modify("bayeslm_format", [2])), "version 2.*Upgrade"),
+        (lambda: edit(lambda file: file.attrs.modify("bayeslm_format", [3])), "version 3.*Upgrade"),
         (lambda: edit(lambda file: file["bayeslm/array_0"].write_direct(np.ones(1), dest_sel=np.s_[:1])), "damaged"),
     ]:
         posterior.save(path)

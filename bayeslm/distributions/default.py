@@ -57,8 +57,8 @@ class DefaultNormal(JointNormal):
 class DefaultStudentT(Joint):
     """For every other model: each term's standardised coefficients have a multivariate Student t of their own.
 
-    z = root beta − mu falls into consecutive terms of the given `sizes`, each a standard t with `nu` degrees of
-    freedom. `root` (k, p) spans all coefficients; this is the density of the k in `columns`, given the others.
+    z = root beta − mu falls into consecutive terms of the given `sizes`, each a standard t with its own `nu` degrees
+    of freedom. `root` (k, p) spans all coefficients; this is the density of the k in `columns`, given the others.
     """
 
     nu: Any
@@ -126,11 +126,12 @@ class DefaultStudentT(Joint):
     def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
         z, total = pt.dot(self.root, beta) - self.mu, np.linalg.slogdet(self.root[:, self.covered])[1]
         for size in np.unique(self.sizes).astype(int):  # one distribution for all terms of a size compiles sooner
+            nu = self.nu[self.sizes == size]
             terms = z[np.flatnonzero(self.sizes[self.term_of] == size).reshape(-1, size)]
             if size == 1:
-                total += pm.logp(pm.StudentT.dist(self.nu), terms).sum()
+                total += pm.logp(pm.StudentT.dist(nu), terms[:, 0]).sum()
             else:
-                total += pm.logp(pm.MvStudentT.dist(self.nu, mu=np.zeros(size), chol=np.eye(size)), terms).sum()
+                total += pm.logp(pm.MvStudentT.dist(nu, mu=np.zeros(size), chol=np.eye(size)), terms).sum()
         return total
 
     def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
@@ -139,4 +140,4 @@ class DefaultStudentT(Joint):
         return pt.dot(self.factor, z + self.mu - pt.dot(self.root, beta[self.covered].set(0)))
 
     def __repr__(self) -> str:
-        return f"DefaultStudentT(nu={show(self.nu)}, scale={show(self.scale)})"
+        return f"DefaultStudentT(scale={show(self.scale)})"

@@ -1,32 +1,24 @@
 """The classical fit, with R's conventions."""
 
 import warnings
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayeslm import linalg, parallel
+from bayeslm import linalg
 from bayeslm.analytic.marginals import Student
-from bayeslm.distributions import Flat, HalfFlat
 from bayeslm.domains import REAL
-from bayeslm.errors import FitError, ModelError
+from bayeslm.errors import ModelError
 from bayeslm.frames.reader import Reader
-from bayeslm.numerics import LOG_2PI, Array, Seed, interval_levels
+from bayeslm.numerics import Array, Seed, interval_levels
 from bayeslm.results import checks, text
 from bayeslm.results.prediction import spread_out
-from bayeslm.sampling.likelihood import weighted_gram
-from bayeslm.sampling.newton import inverse_root, peaks
-from bayeslm.sampling.regression import Regression
-from bayeslm.spec import Observation, Priors, Rows, Spec
-from bayeslm.spec.basis import Basis
-from bayeslm.spec.propriety import require_overlap, require_rank
-
-NO_MLE = "There is no maximum likelihood estimate"
-ENDLESS = 1e14  # stands for an infinite shape
+from bayeslm.sampling.maximum import ENDLESS, at_unit_dispersion, deviations, has_dispersion, maximise
+from bayeslm.spec import Observation, Rows, Spec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +47,10 @@ class Estimate:
     def of(cls, spec: Spec, reader: Reader) -> Self:
         if spec.groups or spec.observation.is_categorical:
             raise ModelError("mle() is for models without group terms or labels as the response. Use fit().mode.")
-        size = len(spec.coefficients)
-        spec = replace(spec, priors=Priors((Flat(),) * size, None, dict.fromkeys(spec.observation.extras, HalfFlat())))
-        with np.errstate(all="ignore"), parallel.serial_blas(size < 300):
-            require_rank(spec, np.arange(size), NO_MLE)
-            return cls(spec, reader, *(_least_squares if spec.observation.is_linear else _newton)(spec))
+        found = maximise(spec)
+        if found.caveat:
+            warnings.warn(found.caveat, stacklevel=3)
+        return cls(spec, reader, found.theta, found.factor, found.loglik, found.dispersion, found.df_resid)
 
     def _series(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values, list(self._spec.coefficients), name=name, copy=True)
@@ -97,7 +88,7 @@ class Estimate:
     @property
     def _df(self) -> float:
         """Intervals use Student's t where a dispersion was estimated."""
-        return self.df_resid if _has_dispersion(self._spec.observation) else np.inf
+        return self.df_resid if has_dispersion(self._spec.observation) else np.inf
 
     def conf_int(self, prob: float = 0.9) -> pd.DataFrame:
         """Wald intervals, coef ± quantile · se."""
@@ -136,7 +127,7 @@ class Estimate:
             raise ModelError(f"kind must be 'deviance', 'pearson' or 'response'; got {kind!r}.")
         observation, rows = self._spec.observation, self._spec.data.rows("A residual check")
         with np.errstate(all="ignore"):
-            values, variance = _deviation(observation, self._theta, rows)
+            values, variance = deviations(observation, self._theta, rows)
             if kind != "response" and rows.noise_cov is not None:
                 values = linalg.whitener(rows.noise_cov) @ values
             elif kind == "pearson":
@@ -175,115 +166,10 @@ class Estimate:
         return text.html_table(self._headline(), self.summary())
 
 
-def _has_dispersion(observation: Observation) -> bool:
-    family = observation.family
-    return (
-        family.dispersion_form
-        and not observation.censored
-        and bool(family.weighting and family.weighting[0] in observation.extras)
-    )
-
-
-def _least_squares(spec: Spec) -> tuple[Array, Array, float, float, float]:
-    summary = spec.data.gaussian_summary
-    triangle = summary.factor()
-    beta, squares = linalg.solve_upper(triangle[:-1, :-1], triangle[:-1, -1]), triangle[-1, -1] ** 2
-    factor, df = linalg.invert_upper(triangle[:-1, :-1]), summary.count - len(beta)
-    constant = summary.log_precision - summary.count * LOG_2PI
-    if not spec.observation.extras:
-        return beta, factor, float(constant - squares) / 2, 1.0, df
-    variance, dispersion = squares / summary.count, float(squares / df) if df else np.nan
-    loglik = float(constant - summary.count * (1 + np.log(variance))) / 2
-    return np.append(beta, np.sqrt(variance)), factor * np.sqrt(dispersion), loglik, dispersion, df
-
-
-def _newton(spec: Spec) -> tuple[Array, Array, float, float, float]:
-    observation, size = spec.observation, len(spec.coefficients)
-    target = Regression(spec, Basis.of(spec), jacobian=False)
-    peak = peaks(target, np.random.default_rng(0), precise=True)[0]
-    theta, basis = target.at_mode(peak.point), target.basis.matrix
-
-    def saturated(rows: Rows) -> int:
-        densities = observation.log_density(rows, rows.predictor(theta[None, :size]), theta[None, size:])[0]
-        return int(np.sum((observation.escapes(rows) != 0) & (densities > -1e-5)))
-
-    if not peak.converged or spec.data.total(saturated):
-        require_overlap(spec, np.arange(size), NO_MLE)
-    for position, name in enumerate(observation.extras, size):
-        limit = np.where(np.arange(len(theta)) == position, ENDLESS, theta)
-        if spec.log_joint(limit[None])[0] > peak.value - 1e-6 and name != "sigma":
-            return _at_infinity(spec, name, position)
-    if not peak.converged:
-        raise FitError(f"{NO_MLE} that Newton's method can reach: the likelihood may rise for ever. Use fit().")
-    if observation.bounded and _against_a_wall(target, peak.point):
-        warnings.warn(
-            "The maximum is on the edge of the family's range, where standard errors mislead. Use fit().", stacklevel=4
-        )
-    df, dispersion = spec.survey.design.count - size, 1.0
-    if not observation.family.dispersion_form or observation.censored:
-        return theta, basis @ peak.factor[:size], peak.value, dispersion, df
-
-    def sums(rows: Rows) -> tuple[Array, float]:
-        deviation, variance = _deviation(observation, theta, rows)
-        return weighted_gram(rows, partial(_information, observation, theta), basis), rows.total(
-            deviation**2 / variance
-        )
-
-    information, pearson = spec.data.total(sums)
-    if not np.linalg.eigvalsh(information)[0] > 1e-13 * np.trace(information):
-        raise FitError(f"{NO_MLE} inside the family's range: some fitted means run to its edge. Use fit().")
-    if _has_dispersion(observation):
-        dispersion = float(pearson / df) if df else np.nan
-    return (
-        theta,
-        basis @ linalg.invert_upper(np.linalg.cholesky(information, upper=True)) * np.sqrt(dispersion),
-        peak.value,
-        dispersion,
-        df,
-    )
-
-
-def _against_a_wall(target: Regression, point: Array) -> bool:
-    """Whether the likelihood would rise further if the means could leave their range."""
-    _, gradient, hessian = target.expand(point)
-    return not np.linalg.norm(gradient @ inverse_root(hessian)) < 1e-2
-
-
-def _at_infinity(spec: Spec, name: str, position: int) -> tuple[Array, Array, float, float, float]:
-    """Counts with no excess variance, or residuals with no excess tails: the fit of the limiting family."""
-    warnings.warn(
-        f"The likelihood is highest as {name} runs to infinity, so this is the limiting model's fit.", stacklevel=5
-    )
-    observation = replace(spec.observation, fixed=spec.observation.fixed | {name: ENDLESS})
-    priors = replace(spec.priors, others=dict.fromkeys(observation.extras, HalfFlat()))
-    theta, *rest = _newton(replace(spec, observation=observation, priors=priors))
-    return np.insert(theta, position, ENDLESS), *rest  # type: ignore[return-value]
-
-
-def _at_unit_dispersion(observation: Observation, theta: Array, rows: Rows) -> tuple[Array, dict[str, Any]]:
-    """The predictor (1, n), and the family's parameters with any dispersion set to 1."""
-    size = rows.X.shape[1]
-    extras = np.ones((1, 1)) if _has_dispersion(observation) else theta[None, size:]
-    return rows.predictor(theta[None, :size]), observation.parameters(rows, extras)
-
-
-def _deviation(observation: Observation, theta: Array, rows: Rows) -> tuple[Array, Array]:
-    """y less its fitted mean, and its variance at unit dispersion."""
-    eta, parameters = _at_unit_dispersion(observation, theta, rows)
-    mean = observation.link.mean(eta)
-    return rows.y - mean[0] * rows.option("trials"), observation.family.variance(mean, **parameters)[0]
-
-
-def _information(observation: Observation, theta: Array, rows: Rows) -> Array:
-    eta, parameters = _at_unit_dispersion(observation, theta, rows)
-    slope = observation.mean_slope(eta) * rows.option("trials")
-    return np.nan_to_num(slope**2 / observation.family.variance(observation.link.mean(eta), **parameters), posinf=0)
-
-
 def _unit_deviance(observation: Observation, theta: Array, rows: Rows) -> Array:
     domain = observation.family.domain
     with np.errstate(all="ignore"):
-        eta, parameters = _at_unit_dispersion(observation, theta, rows)
+        eta, parameters = at_unit_dispersion(observation, theta, rows)
         best = domain.free(rows.y / rows.option("trials"))[None]
         if domain is not REAL:
             best = np.clip(best, -700, 700)

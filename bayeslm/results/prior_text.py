@@ -51,8 +51,8 @@ def _implied_students(prior: DefaultStudentT) -> list[str]:
     centres = prior.factor @ prior.mu
     centres[np.abs(centres) < 1e-9 * prior.scale] = 0
     return [
-        f"{'' if share > 1 - 1e-9 else 'about '}StudentT(nu={prior.nu:g}, mu={mu:.4g}, sigma={scale:.4g}){TAG}"
-        for share, mu, scale in zip(shares.max(axis=1), centres, prior.scale)
+        f"{'' if share > 1 - 1e-9 else 'about '}StudentT(nu={nu:g}, mu={mu:.4g}, sigma={scale:.4g}){TAG}"
+        for share, nu, mu, scale in zip(shares.max(axis=1), prior.nu[shares.argmax(axis=1)], centres, prior.scale)
     ]
 
 

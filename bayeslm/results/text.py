@@ -1,6 +1,7 @@
 """Models and results as text and as HTML. Users' names are always escaped."""
 
 import html
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from bayeslm.answer import Answer, Exact
 from bayeslm.distributions.base import show
 from bayeslm.frames.reader import Reader
+from bayeslm.results.influence import remarks
 from bayeslm.results.prior_text import prior_lines
 from bayeslm.spec import Spec
 
@@ -99,11 +101,11 @@ def headline(answer: Answer) -> str:
 
 
 def posterior(answer: Answer, summary: pd.DataFrame) -> str:
-    return f"{headline(answer)}\n{table(summary)}"
+    return "\n".join([headline(answer), table(summary), *remarks(answer)])
 
 
 def posterior_html(answer: Answer, summary: pd.DataFrame) -> str:
-    return html_table(headline(answer), summary)
+    return html_table(headline(answer), summary, remarks(answer))
 
 
 def rounded(frame: pd.DataFrame) -> pd.DataFrame:
@@ -143,6 +145,7 @@ def preformatted(text: Any) -> str:
     return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(str(text))}</pre>'
 
 
-def html_table(caption: str, frame: pd.DataFrame) -> str:
+def html_table(caption: str, frame: pd.DataFrame, footnotes: Sequence[str] = ()) -> str:
     body = rounded(frame).to_html(max_rows=2 * MOST_LINES, border=0)
+    body += "".join(f"<p>{html.escape(line)}</p>" for line in footnotes)
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>{body}</div>'

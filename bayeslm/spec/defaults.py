@@ -32,6 +32,7 @@ NORMAL_WIDTH = 2.5  # no coefficient of orthonormal columns can exceed 1, so the
 INTERCEPT_WIDTH = 2.5
 SLOPES_WIDTH = 1.5  # shared by all p columns, as 1.5 / √p each: that cancels the inflation that many columns cause
 DEGREES_OF_FREEDOM = 3.0  # the heaviest tails that leave a separated coefficient a mean and an sd
+FURTHER_DEGREES = 0.5  # for each further column of a term; with none, many alike levels pull in one that stands out
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class Defaults:
         student = self._student(columns)
         if np.count_nonzero(student.root) > 1:
             return student
-        return StudentT(student.nu, (student.factor @ student.mu)[0], student.scale[0])
+        return StudentT(student.nu[0], (student.factor @ student.mu)[0], student.scale[0])
 
     def _student(self, columns: Array) -> DefaultStudentT:
         size, (_, centre, unit) = len(self.coefficients), self.scale
@@ -75,8 +76,14 @@ class Defaults:
             scale = INTERCEPT_WIDTH * unit if term == CONSTANT else slope_scale
             roots.append(rows / scale)
             locations.append(np.full(len(rows), centre / scale if term == CONSTANT else 0.0))
-        sizes = [len(root) for root in roots]
-        return DefaultStudentT(DEGREES_OF_FREEDOM, np.concatenate(locations), np.vstack(roots), sizes, columns)
+        sizes = np.array([len(root) for root in roots])
+        return DefaultStudentT(
+            DEGREES_OF_FREEDOM + FURTHER_DEGREES * (sizes - 1),
+            np.concatenate(locations),
+            np.vstack(roots),
+            sizes,
+            columns,
+        )
 
     def of_extras(self) -> dict[str, Univariate]:
         return extra_priors(self.survey, self.scale.response)

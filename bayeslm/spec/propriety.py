@@ -1,5 +1,6 @@
 """Whether the data pin down the coefficients that have no proper prior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,14 @@ from bayeslm.spec.rows import Rows
 from bayeslm.spec.spec import Spec
 
 IMPROPER = "Under flat priors the posterior is improper"
+
+
+class Unbounded(ModelError):
+    """The likelihood does not fall in some direction of the coefficients `columns`, for the reason `cause`."""
+
+    def __init__(self, message: str, columns: Sequence[int] = (), cause: str = "") -> None:
+        super().__init__(message)
+        self.columns, self.cause = columns, cause
 
 
 def check_posterior(spec: Spec) -> None:
@@ -45,13 +54,15 @@ def require_rank(spec: Spec, columns: Array, consequence: str) -> None:
     if (dependent := linalg.dependent_columns(spec.survey.factor(columns))).size:
         count = spec.survey.design.count
         cause = f" (there are {len(columns)} of them and only {count:g} rows)" if count < len(columns) else ""
-        raise ModelError(
+        raise Unbounded(
             f"{consequence}: the columns {listing(spec.coefficients[c] for c in columns[dependent])} are linearly "
-            f"dependent{cause}. Drop one of them, or fit() with proper priors such as the defaults."
+            f"dependent{cause}. Drop one of them, or fit() with proper priors such as the defaults.",
+            columns[dependent].tolist(),
+            "their columns are linearly dependent",
         )
 
 
-def require_overlap(spec: Spec, columns: Array, consequence: str, *, signed: bool = True) -> None:
+def require_overlap(spec: Spec, columns: Array, consequence: str) -> None:
     """Refuse data in which some direction of the coefficients raises the likelihood for ever.
 
     This is a linear programme. It starts from a few rows and adds those that its solution violates.
@@ -81,7 +92,7 @@ def require_overlap(spec: Spec, columns: Array, consequence: str, *, signed: boo
     if np.linalg.norm(gain) < 1e-9:
         return
     weighted = linalg.column_lengths(triangle)[:, None] * basis
-    known.append(weighted[[signed and spec.priors.supports[c] is not REAL for c in columns]])
+    known.append(weighted[[spec.priors.supports[c] is not REAL for c in columns]])
     for _ in range(100):
         direction = _sparsest(np.vstack(known), gain / np.linalg.norm(gain), weighted)
         if direction is None:
@@ -89,11 +100,14 @@ def require_overlap(spec: Spec, columns: Array, consequence: str, *, signed: boo
         more = spec.data.total(violated)
         if not sum(map(len, more)):
             sizes = np.abs(weighted @ direction)
-            names = listing(spec.coefficients[c] for c in columns[sizes > 1e-6 * sizes.max()])
-            raise ModelError(
+            separating = columns[sizes > 1e-6 * sizes.max()].tolist()
+            names = listing(spec.coefficients[c] for c in separating)
+            raise Unbounded(
                 f"{consequence}: the data show separation by {names}, so the likelihood keeps rising as these "
                 "coefficients run to infinity (as when a level has no events). Use fit() with proper priors such "
-                "as the defaults."
+                "as the defaults.",
+                separating,
+                "separation, as when a level has no events",
             )
         known += more
 
