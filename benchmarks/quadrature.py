@@ -75,7 +75,8 @@ def posterior(family, link, x, y, trials, censored, extras, log_prior, seed):
         cell = cells.astype(int)
         left, right = (np.take_along_axis(edges, cell + side, axis=0) for side in (0, 1))
         t = left + (cells - cell) * (right - left)
-        theta, logs = log_integrand(np.sinh(t))
+        blocks = map(log_integrand, np.array_split(np.sinh(t), len(t) // 2**13))
+        theta, logs = map(np.concatenate, zip(*blocks))
         logs += np.log(np.cosh(t) * (right - left)).sum(axis=1)
         return cell, theta, logs
 
@@ -106,4 +107,6 @@ def _log_densities(family, link, eta, y, trials, censored, extras):
         return special.xlogy(y, mean) + special.xlogy(trials - y, failure.get(link, 1 - mean))
     distribution = scipy_family(family, mean, **extras)
     densities = log_probability(distribution, y)
+    if family == "negative_binomial":  # SciPy's success probability rounds to 1 as the counts become Poisson
+        return np.where(extras["alpha"] > 1e7 * mean, stats.poisson.logpmf(y, mean), densities)
     return np.where(censored, distribution.logsf(y), densities) if censored.any() else densities

@@ -142,7 +142,7 @@ def _overruled(spec: Spec, alone: DataAlone, median: Array) -> list[Conflict]:
             spec.names[k],
             f"{alone.words(k)}, but the priors move it to {median[k]:.3g}",
         )
-        for k in np.flatnonzero(is_default)
+        for k in np.flatnonzero(is_default).tolist()
     ]
 
 

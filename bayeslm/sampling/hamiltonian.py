@@ -5,6 +5,7 @@ import numpy as np
 
 from bayeslm import progress
 from bayeslm.numerics import Array
+from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
 
 WALKERS = 128
@@ -13,13 +14,23 @@ MOST_STEPS = 24
 
 
 class Ensemble:
-    """`jumps` (k, d) lead to far tails and other modes; Metropolis moves along them follow each trajectory."""
+    """`jumps` (k, d) lead to far tails and other modes; Metropolis moves along them follow each trajectory.
+
+    So does an independence move from `proposal`, if there is one.
+    """
 
     def __init__(
-        self, target: Target, start: Array, centre: Array, factor: Array, jumps: Array, rng: np.random.Generator
+        self,
+        target: Target,
+        start: Array,
+        centre: Array,
+        factor: Array,
+        jumps: Array,
+        proposal: Mixture | None,
+        rng: np.random.Generator,
     ) -> None:
         self.target, self.centre, self.factor, self.jumps, self.rng = target, centre, factor, jumps, rng
-        self.points = start
+        self.proposal, self.points = proposal, start
         self.values, self.gradients = target.gradient(start)
         self.angle = TURN / 3
 
@@ -59,6 +70,11 @@ class Ensemble:
             points = self.points + sizes[:, None] * self.jumps[self.rng.integers(len(self.jumps), size=count)]
             values, gradients = self.target.gradient(points)
             self._accept(points, values, gradients, values - self.values)
+        if self.proposal is not None:
+            points = self.proposal.pairs(len(points), self.rng)[:, 0]
+            values, gradients = self.target.gradient(points)
+            odds = self.proposal.log_density(self.points) - self.proposal.log_density(points)
+            self._accept(points, values, gradients, values - self.values + odds)
         return accepted
 
     def warm_up(self, windows: int, length: int) -> None:

@@ -1,24 +1,37 @@
 """From the cheapest sampler to the sturdiest, until a run passes its checks."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayeslm import diagnostics, progress
-from bayeslm.domains import POSITIVE
-from bayeslm.errors import FitError, ModelError
+from bayeslm.errors import FitError
 from bayeslm.numerics import Array
 from bayeslm.sampling import independence
+from bayeslm.sampling.adaptation import COVERED, Pool, adapted, send_scouts
 from bayeslm.sampling.hamiltonian import WALKERS, Ensemble
-from bayeslm.sampling.independence import Trial
-from bayeslm.sampling.newton import Peak, inverse_root, log_mass, peaks
-from bayeslm.sampling.proposal import Component, Mixture
+from bayeslm.sampling.independence import EVEN, Trial
+from bayeslm.sampling.modes import modes_to_sample
+from bayeslm.sampling.newton import Peak, inverse_root, log_mass
+from bayeslm.sampling.probes import Probes
+from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
 
-EVEN = 0.2  # the variance that a step's mean weight may have, for an acceptance near 0.75
-BUDGET = 3e8  # row densities that are cheaper to spend on more proposals than on gradients
+# What a run must reach, as docs/models.md promises: at 4,000 draws an ESS of 1,000 and an R-hat of 1.01.
+USUAL_DRAWS = 4000
+LEAST_EFFICIENCY = 0.25
+LEAST_FURTHER_EFFICIENCY = 0.1  # of the draws beyond the usual number
+R_HAT_EXCESS = 0.01  # a shorter run's R-hat is noisier, and may exceed 1 by more in proportion
+
+PILOT_PAIRS = 128
 ADAPTABLE = 12  # dimensions up to which fitting a mixture pays
+BUDGET = 3e8  # row densities that are cheaper to spend on more proposals than on gradients
+FEWEST_PAIRS, MOST_PAIRS = 4, 128  # limits on what that budget allows a step
+FEW_ROWS = 200  # above this, more proposals cost less than adapting
+MANY_ROWS = 3000  # above this, NUTS is cheaper than the longest Hamiltonian run
+ATTEMPTS = 4
 
 
 class Run(NamedTuple):
@@ -28,12 +41,13 @@ class Run(NamedTuple):
 
 
 def complaint(health: diagnostics.Health, names: list[str], total: int) -> str | None:
-    """What is wrong with a run of `total` draws. At 4,000 it needs an ESS of 1,000 and an R-hat of 1.01."""
+    """What is wrong with a run of `total` draws."""
     ess = np.nan_to_num(np.minimum(health.ess_bulk, health.ess_tail))
-    if ess.min() < 0.275 * min(total, 4000) + 0.1 * max(total - 4000, 0):  # a tenth to spare
+    needed = LEAST_EFFICIENCY * min(total, USUAL_DRAWS) + LEAST_FURTHER_EFFICIENCY * max(total - USUAL_DRAWS, 0)
+    if ess.min() < needed:
         return f"{names[ess.argmin()]!r} reached only {ess.min():.0f} effective draws of {total}"
     r_hat = np.nan_to_num(health.r_hat, nan=np.inf)
-    if r_hat.max() > 1 + 0.009 * max(4000 / total, 1):
+    if r_hat.max() > 1 + R_HAT_EXCESS * max(USUAL_DRAWS / total, 1):
         return f"{names[r_hat.argmax()]!r} has an R-hat of {r_hat.max():.3f}"
     return None
 
@@ -50,77 +64,99 @@ def sample(target: Target, length: int, rng: np.random.Generator) -> Run:
     raise FitError(problem)
 
 
-def _find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
-    progress.rename("finding the mode")
-    found = peaks(target, rng)
-    if not np.isfinite(found[0].value):
-        raise FitError("the density is zero or not finite at every starting point")
-    _refuse_endless_tails(target, found[0])
-    return found
-
-
-def _refuse_endless_tails(target: Target, peak: Peak) -> None:
-    """A positive parameter with an improper prior needs a density that falls at both ends."""
-    spec, start = target.spec, target.starts()[0]
-    priors = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
-    for at, name in enumerate(spec.population[-len(start) :]):
-        if name == "sigma" and peak.point[at] < np.log(1e-11 * spec.survey.scales.sd):
-            raise spec.exact_fit_error()
-        if (prior := priors.get(name)) and not prior.proper and prior.support is POSITIVE:
-            points, reached = np.tile(start, (4, 1)), np.clip(peak.point[at] - start[at], -30, 30)
-            points[:, at] += np.append(min(reached, 0) - np.array([14, 16]), max(reached, 0) + np.array([14, 16]))
-            near, far = target.log_density(points).reshape(2, 2).T
-            if np.any(np.isfinite(far) & (far > near - 0.05)):
-                raise ModelError(
-                    f"The posterior is improper: under {prior} the data do not bound {name!r}. "
-                    "Give it a proper prior, such as the default."
-                )
-
-
 def _attempts(target: Target, length: int, rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
-    found = _find_peaks(target, rng)
-    size, centre, factor = len(found[0].point), found[0].point, found[0].factor
-    masses = np.array([log_mass(peak) for peak in found])
-    weights = np.exp(masses - masses.max()) + 0.05
-    proposal = Mixture.around(list(weights), [peak.point for peak in found], [peak.factor for peak in found])
+    progress.rename("finding the mode")
+    modes = modes_to_sample(target, rng)
     progress.rename("shaping the proposal")
-    pilot = Trial.of(target, proposal, 128, rng)
-    if pilot.unevenness > EVEN / 5 and len(found) == 1:
-        moved = _towards_the_mean(target, centre, factor, rng)
-        candidate = Mixture.around([1.0], [moved[0]], [moved[1]])
-        if (trial := Trial.of(target, candidate, 128, rng)).unevenness < pilot.unevenness or size > ADAPTABLE:
-            proposal, pilot, (centre, factor) = candidate, trial, moved
-    probes = _Probes.of(target, found[0])
-    most = int(np.clip(BUDGET / (4 * length * (target.cost + 30 * size)), 4, 128))
-    trial = pilot
-    patience = 2 if target.cost < 200 else 4  # where rows are many, more proposals cost less than adapting
-    for attempt in range(4):
-        missed = probes.missed(proposal, trial)
-        if size <= ADAPTABLE and (
-            attempt > 1 or missed.any() or trial.unevenness > (1 if attempt else patience) * EVEN
-        ):
-            proposal, trial = _adapt(target, proposal, probes, trial, 500 * min(most, 2 + 2 * attempt), rng)
-            missed = probes.missed(proposal, trial)
-        group = int(np.ceil(min(max(trial.unevenness / EVEN, 1), 1e6))) * 2**attempt
-        if missed.any() or group > (2 * most if size <= ADAPTABLE else 4):
-            if size <= ADAPTABLE:
-                continue
-            break
-        progress.rename("sampling")
-        points, trial = independence.run(target, proposal, length, min(group, most), rng)
-        if trial.weights.max() < 0.01 * trial.weights.size * max(1000 / length, 1):  # else one proposal held a chain
-            yield "independence", points
-
+    sampler = _Samplers.start(target, modes, length, rng)
+    runs = sampler.adaptive_runs() if len(modes[0].point) <= ADAPTABLE else sampler.plain_runs()
+    yield from (("independence", points) for points in runs)
     progress.rename("sampling with gradients")
-    jumps = (
-        np.vstack([probes.points[probes.missed(proposal, trial)], *(peak.point for peak in found[1:])]) - found[0].point
-    )
-    ensemble = Ensemble(target, _walkers(trial, found[0].point, rng), centre, factor, jumps, rng)
-    ensemble.warm_up(3, 4)
-    for thin in (1, 3, 9) if target.cost > 3000 else (1, 3, 9, 27):
-        if thin > 1:
-            ensemble.warm_up(3, 5 * thin)
-        yield "hamiltonian", ensemble.run(length, thin)
+    yield from (("hamiltonian", points) for points in sampler.hamiltonian_runs())
+
+
+@dataclass
+class _Samplers:
+    """Each method yields ever more careful runs (chain, draw, d), and leaves what it learned for the next."""
+
+    target: Target
+    modes: list[Peak]
+    length: int
+    rng: np.random.Generator
+    centre: Array  # with `factor`, the best single Normal
+    factor: Array
+    proposal: Mixture
+    trial: Trial  # the latest draws from the proposal
+    probes: Probes
+
+    @classmethod
+    def start(cls, target: Target, modes: list[Peak], length: int, rng: np.random.Generator) -> Self:
+        centre, factor = modes[0].point, modes[0].factor
+        masses = np.array([log_mass(mode) for mode in modes])
+        weights = np.exp(masses - masses.max()) + 0.05  # a minor mode's mass may have been underrated
+        proposal = Mixture.around(list(weights), [mode.point for mode in modes], [mode.factor for mode in modes])
+        trial = Trial.of(target, proposal, PILOT_PAIRS, rng)
+        if trial.unevenness > EVEN / 5 and len(modes) == 1:
+            moved_centre, moved_factor = _towards_the_mean(target, centre, factor, rng)
+            moved = Mixture.around([1.0], [moved_centre], [moved_factor])
+            moved_trial = Trial.of(target, moved, PILOT_PAIRS, rng)
+            if moved_trial.unevenness < trial.unevenness or len(centre) > ADAPTABLE:
+                centre, factor, proposal, trial = moved_centre, moved_factor, moved, moved_trial
+        return cls(target, modes, length, rng, centre, factor, proposal, trial, Probes.of(target, modes[0]))
+
+    def _missed_probes(self, log_evidence: float, pairs: float) -> Array:
+        return self.probes.missed_by(self.proposal, log_evidence + np.log(COVERED * max(pairs, 1)))
+
+    def _independence_run(self, pairs: int) -> Iterator[Array]:
+        """The run, unless one proposal held a chain for long."""
+        progress.rename("sampling")
+        points, self.trial = independence.run(self.target, self.proposal, self.length, pairs, self.rng)
+        if self.trial.weights.max() < 0.01 * self.trial.weights.size * max(USUAL_DRAWS / 4 / self.length, 1):
+            yield points
+
+    def plain_runs(self) -> Iterator[Array]:
+        """In many dimensions: the first proposal, as long as a few pairs a step will do."""
+        for attempt in range(ATTEMPTS):
+            pairs = np.ceil(max(self.trial.unevenness / EVEN, 1)) * 2**attempt
+            if pairs > FEWEST_PAIRS or len(self._missed_probes(self.trial.log_evidence, pairs)):
+                return
+            yield from self._independence_run(int(pairs))
+
+    def adaptive_runs(self) -> Iterator[Array]:
+        """In few dimensions: a proposal that grows to cover whatever mass is found."""
+        target, rng = self.target, self.rng
+        evaluation = target.cost + 30 * len(self.centre)  # drawing and weighing a point is worth some rows too
+        affordable = int(np.clip(BUDGET / (4 * self.length * evaluation), FEWEST_PAIRS, MOST_PAIRS))
+        pool = Pool(target, self.proposal, self.trial)
+        send_scouts(pool, self.proposal, self.modes[0], rng)
+        tolerated = 2 if target.cost < FEW_ROWS else 4
+        for attempt in range(ATTEMPTS):
+            pairs = max(self.trial.unevenness / EVEN, pool.pairs_to_reach(self.proposal))
+            if (
+                attempt > 1
+                or pairs > (1 if attempt else tolerated)
+                or len(self._missed_probes(pool.log_evidence, pairs))
+            ):
+                count = 500 * min(affordable, 4 + 4 * attempt)
+                self.proposal = adapted(pool, self.proposal, self.probes, count, rng)
+                pairs = pool.pairs_needed(self.proposal)
+            pairs = np.ceil(max(pairs, 1)) * 2**attempt
+            if pairs <= 2 * affordable and not len(self._missed_probes(pool.log_evidence, pairs)):
+                yield from self._independence_run(int(min(pairs, affordable)))
+                pool.add_trial(self.proposal, self.trial)
+
+    def hamiltonian_runs(self) -> Iterator[Array]:
+        """With jumps to the other modes and to missed probes, and with moves from an adapted proposal."""
+        mode, missed = self.modes[0].point, self._missed_probes(self.trial.log_evidence, self.trial.unevenness)
+        jumps = np.vstack([missed, *(other.point for other in self.modes[1:])]) - mode
+        leaps = self.proposal if len(mode) <= ADAPTABLE else None
+        start = _walkers(self.trial, mode, self.rng)
+        ensemble = Ensemble(self.target, start, self.centre, self.factor, jumps, leaps, self.rng)
+        ensemble.warm_up(windows=3, length=4)
+        for thin in (1, 3, 9) if self.target.cost > MANY_ROWS else (1, 3, 9, 27):
+            if thin > 1:
+                ensemble.warm_up(windows=3, length=5 * thin)
+            yield ensemble.run(self.length, thin)
 
 
 def _towards_the_mean(target: Target, centre: Array, factor: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -133,70 +169,6 @@ def _towards_the_mean(target: Target, centre: Array, factor: Array, rng: np.rand
     moved = centre + factor @ shift * min(1, 2 * np.sqrt(len(centre)) / (np.linalg.norm(shift) + 1e-300))
     value, _, hessian = target.expand(moved)
     return (moved, inverse_root(hessian)) if np.isfinite(value) and np.isfinite(hessian).all() else (centre, factor)
-
-
-class _Probes(NamedTuple):
-    """Points far out along each parameter. A chain can look healthy while its proposal never goes there."""
-
-    points: Array
-    values: Array
-    peak: Peak
-
-    @classmethod
-    def of(cls, target: Target, peak: Peak) -> "_Probes":
-        factor = peak.factor
-        axes = target.axes(len(factor))
-        along = axes @ factor  # each parameter with the others following it
-        alone = np.linalg.solve(factor, np.linalg.inv(axes)).T
-        widest = np.linalg.eigh(factor.T @ factor)[1].T[-3:]
-        directions = np.vstack([along, alone, widest])
-        directions = (directions / np.linalg.norm(directions, axis=1, keepdims=True)) @ factor.T
-        directions = np.vstack([directions, -directions])
-        points, values = [], []
-        for radius in 4.0 * 2.0 ** np.arange(9):  # only directions in which there is still mass go on
-            found = target.log_density(peak.point + radius * directions)
-            directions = directions[matters := found + np.log(radius) > peak.value - 6]
-            points.append(peak.point + radius * directions)
-            values.append(found[matters])
-            if not matters.any():
-                break
-        return cls(np.vstack(points), np.concatenate(values), peak)
-
-    def missed(self, proposal: Mixture, trial: Trial) -> Array:
-        if not len(self.points):
-            return np.zeros(0, dtype=bool)
-        return ~(
-            self.values - proposal.log_density(self.points) < trial.log_evidence + np.log(10 + 10 * trial.unevenness)
-        )
-
-    def covering(self, missed: Array) -> list[Component]:
-        """Components at some of the missed points, stretched along their directions."""
-        factor, components = self.peak.factor, []
-        for point in self.points[missed][:: missed.sum() // 6 + 1]:
-            whitened = np.linalg.solve(factor, point - self.peak.point)
-            stretch = np.outer(point - self.peak.point, whitened / np.linalg.norm(whitened)) / 2
-            components.append(Component(0.05, point, factor + stretch, 4))
-        return components
-
-
-def _adapt(
-    target: Target, proposal: Mixture, probes: _Probes, trial: Trial, pairs: int, rng: np.random.Generator
-) -> tuple[Mixture, Trial]:
-    """Population Monte Carlo: refit the mixture to its own weighted draws until the weights are even."""
-    for step in range(8):
-        if (missed := probes.missed(proposal, trial)).any():
-            proposal = Mixture.normalised([*proposal.components, *probes.covering(missed)])
-        if missed.any() or len(trial.points) < pairs:
-            trial = Trial.of(target, proposal, pairs, rng)
-        before = trial.unevenness
-        proposal = proposal.refitted(
-            trial.points[:4000].reshape(-1, trial.points.shape[2]), trial.log_weights[:4000].ravel()
-        )
-        trial = Trial.of(target, proposal, pairs, rng)
-        settled = trial.unevenness < EVEN * (1 + step) or (step > 1 and 0.8 * before < trial.unevenness < 3)
-        if settled and not probes.missed(proposal, trial).any():
-            break
-    return proposal, trial
 
 
 def _walkers(trial: Trial, mode: Array, rng: np.random.Generator) -> Array:

@@ -9,6 +9,9 @@ from bayeslm import linalg
 from bayeslm.numerics import Array
 from bayeslm.sampling.target import Target
 
+LONGEST_SPINE = 20  # steps to a side: a factor of 5e8 in a scale, short of where rounding takes over
+NEGLIGIBLE_SLICE = 8.0  # nats below the heaviest slice
+
 
 class Peak(NamedTuple):
     point: Array
@@ -33,15 +36,24 @@ def inverse_root(hessian: Array) -> Array:
         return vectors / np.sqrt(np.maximum(np.abs(values), 1e-8)) / scale[:, None]
 
 
-def climb(target: Target, start: Array, tolerance: float, most: int = 100) -> Peak:
-    """Stop when the step would gain less than `tolerance` / 2."""
-    point, (value, gradient, hessian) = start, target.expand(start)
-    logarithmic = target.logarithmic(len(start))
+def peak_at(target: Target, point: Array) -> Peak:
+    """The density's shape at a point, without climbing."""
+    value, gradient, hessian = target.expand(point)
     if not _finite(value, gradient, hessian):
-        return Peak(point, -np.inf, np.zeros(len(start)), np.eye(len(start)), False)
+        return Peak(point, -np.inf, np.zeros(len(point)), np.eye(len(point)), False)
+    return Peak(point, value, gradient, hessian, False)
+
+
+def climb(target: Target, start: Array, tolerance: float, most: int = 100, held: int | None = None) -> Peak:
+    """Stop when the step would gain less than `tolerance` / 2. The coordinate `held` does not move."""
+    point, value, gradient, hessian, _ = first = peak_at(target, start)
+    if not np.isfinite(value):
+        return first
+    logarithmic = target.logarithmic(len(start))
+    free = np.flatnonzero(np.arange(len(start)) != held)
     for _ in range(most):
-        factor = inverse_root(hessian)
-        step = factor @ (gradient @ factor)
+        factor, step = inverse_root(hessian if held is None else hessian[np.ix_(free, free)]), np.zeros(len(start))
+        step[free] = factor @ (gradient[free] @ factor)
         gain, noise = step @ gradient, 1e-14 * abs(value)
         if gain < tolerance:
             return Peak(point + step * (gain < 1e-8), value, gradient, hessian, True)
@@ -61,6 +73,28 @@ def climb(target: Target, start: Array, tolerance: float, most: int = 100) -> Pe
 
 def _finite(value: float, gradient: Array, hessian: Array) -> bool:
     return bool(np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(hessian).all())
+
+
+def spine(target: Target, start: Array, along: int) -> list[Peak]:
+    """The tops of the slices at whole steps of one coordinate, as far as they hold mass; the heaviest first.
+
+    Along the log of a noise scale, this follows a funnel down its neck, where no straight ray leads.
+    """
+
+    def top(point: Array) -> tuple[float, Peak]:
+        peak = climb(target, point, 1e-2, 10, held=along)
+        within = np.delete(np.delete(peak.hessian + np.outer(peak.gradient, peak.gradient), along, 0), along, 1)
+        return peak.value + float(np.linalg.slogdet(inverse_root(within))[1]), peak
+
+    slices = [top(start)]
+    for step in np.outer([-1, 1], np.eye(len(start))[along]):
+        peak = slices[0][1]
+        for _ in range(LONGEST_SPINE):
+            mass, peak = top(peak.point + step)
+            if not mass > max(each for each, _ in slices) - NEGLIGIBLE_SLICE:
+                break
+            slices.append((mass, peak))
+    return [peak for _, peak in sorted(slices, key=lambda pair: -pair[0])]
 
 
 def summit(target: Target, start: Array, *, precise: bool) -> Peak:

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from bayeslm.domains import Domain
 from bayeslm.numerics import Array
 from bayeslm.sampling.likelihood import Likelihood, LinearLikelihood
-from bayeslm.sampling.target import Target, along_each, curvature, stencil
+from bayeslm.sampling.target import LOG_WIDTH, Target, along_each, curvature, stencil
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,15 +135,24 @@ class Regression(Target):
         coordinates = self.basis.coordinates(np.array([self.basis.start, np.where(inside, fitted, self.basis.start)]))
         return np.hstack([coordinates, np.tile(self.scales.start(), (2, 1))])
 
+    def prior_shape(self) -> tuple[Array, Array]:
+        priors, start = self.spec.priors, self.starts()[0]
+        root = priors.rough_root(sigma=self.spec.survey.scales.sd) @ self.basis.matrix
+        precision = block_diag(root.T @ root, np.eye(len(start) - self.size))
+        centre = np.append(self.basis.coordinates(priors.typical(self.basis.start)), start[self.size :])
+        for at, prior in enumerate(priors.others.values(), self.size):
+            centre[at] = prior.support.free(prior.centre) if prior.proper else start[at]
+        logs = self.logarithmic(len(start))
+        precision[logs], precision[:, logs] = 0, 0
+        precision[logs, logs] = LOG_WIDTH**-2
+        return centre, precision
+
     def rival_starts(self, mode: Array, covariance: Array) -> Array:
         """Where prior and data conflict, there may be a mode that believes the prior and calls the data noise."""
         priors, (beta, extras, _) = self.spec.priors, self._bounded(mode[None])
-        believed = np.where(np.isin(np.arange(self.size), priors.improper_columns), beta, priors.normal.origin)
-        distances = np.zeros(self.size)
+        believed, distances = priors.typical(beta[0])[None], np.zeros(self.size)
         for columns, prior in priors.blocks:
-            if prior.proper:
-                believed[0, columns] = prior.centre
-                distances[columns] = np.abs(beta[0, columns] - prior.centre) / prior.width
+            distances[columns] = np.abs(beta[0, columns] - prior.centre) / prior.width
         sigma = extras[:, 0] if priors.normal.scaled else None
         surprise = np.diff(priors.coefficient_log_density(np.vstack([beta, believed]), sigma))[0]
         goals = [believed[0]] if surprise > 3 + self.size or distances.max() > 2.5 else []
@@ -170,6 +179,12 @@ class Regression(Target):
                 for goal in (prior.centre, self.spec.survey.least_squares[0][columns]):
                     gap = (goal - beta[columns])[:, None]
                     found += [mode + gap * pulled / np.vecdot(pulled, axes[columns])[:, None], mode + gap * alone]
+        if (student := self.spec.priors.student) is not None:
+            z, moves = student.standardised(beta[None])[0], student.root @ axes[: self.size]
+            for term in np.flatnonzero(student.squares(z[None])[0] > student.nu):  # beyond this, a t is not concave
+                within = student.term_of == term
+                pulled = moves[within] @ covariance
+                found.append(mode - z[None, within] @ np.linalg.pinv(pulled @ moves[within].T) @ pulled)
         if not self.spec.observation.family.unimodal and self.spec.data.in_memory:
             rows = self.spec.data.rows("")
             few = (rows[rng.integers(len(rows), size=self.size)] for _ in range(24 if self.size < 8 else 0))

@@ -12,6 +12,8 @@ from bayeslm.numerics import Array
 from bayeslm.spec import Spec
 from bayeslm.spec.basis import Basis, extra_start
 
+LOG_WIDTH = 1.5  # about the sd of the log of a parameter under the usual priors on positive numbers
+
 
 @dataclass(frozen=True, eq=False)
 class Target(ABC):
@@ -54,6 +56,11 @@ class Target(ABC):
     def axes(self, size: int) -> Array:
         """How each named parameter (row) depends on the coordinates, up to a monotone map."""
         return np.eye(size)
+
+    def prior_shape(self) -> tuple[Array, Array]:
+        """A rough centre (d,) and precision (d, d) of the prior, in these coordinates."""
+        start = self.starts()[0]
+        return start, np.eye(len(start)) / LOG_WIDTH**2
 
     def other_starts(self, mode: Array, covariance: Array, rng: np.random.Generator) -> Array:
         """Many places where another mode may hide. Only those high up and beyond a valley are followed."""

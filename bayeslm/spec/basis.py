@@ -29,13 +29,8 @@ class Basis:
         survey, priors = spec.survey, spec.priors
         size, supports = len(spec.coefficients), np.array(priors.supports)
         noise = min(survey.least_squares[1], survey.spread)
-        widths = np.full(size, np.inf)
-        for columns, prior in priors.non_normal:
-            widths[columns] = prior.width
         data = survey.factor(np.arange(size)) * np.sqrt(survey.design.count) / noise
-        stacked = np.vstack([data, priors.normal.root / (noise if priors.normal.scaled else 1), np.diag(1 / widths)])
-        if priors.student is not None:
-            stacked = np.vstack([stacked, priors.student.root])
+        stacked = np.vstack([data, priors.rough_root(noise)])
         free, bounded = np.flatnonzero(supports == REAL), np.flatnonzero(supports != REAL)
         order = np.append(free, bounded)
         triangle = linalg.triangulate(stacked[:, order])

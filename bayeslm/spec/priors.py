@@ -144,6 +144,22 @@ class Priors:
     def supports(self) -> list[Domain]:
         return [REAL if prior is None else prior.support for prior in self.own]
 
+    def rough_root(self, sigma: float) -> Array:
+        """Rows (k, p) whose Gram matrix is about the coefficients' precision. `sigma` matters to a scaled prior."""
+        widths = np.full(len(self.own), np.inf)
+        for columns, prior in self.non_normal:
+            widths[columns] = prior.width
+        roots = [self.normal.root / (sigma if self.normal.scaled else 1), np.diag(1 / widths)[np.isfinite(widths)]]
+        return np.vstack(roots if self.student is None else [*roots, self.student.root])
+
+    def typical(self, otherwise: Array) -> Array:
+        """The coefficients (p,) that the priors believe in, with `otherwise` for those that have no proper prior."""
+        beta = self.normal.origin.copy()
+        for columns, prior in self.non_normal:
+            beta[columns] = prior.centre
+        beta[self.improper_columns] = otherwise[self.improper_columns]
+        return beta if self.student is None else self.student.moved_to(0.0, beta[None])[0]
+
     def coefficient_log_density(self, beta: Array, sigma: Any, softness: float = 0.0) -> Array:
         """(m, p) -> (m,). `sigma` (m,) matters only to a scaled prior. Improper parts count as density 1."""
         if isinstance(self.joint, Dirichlet):

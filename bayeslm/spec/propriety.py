@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from bayeslm import linalg
 from bayeslm.domains import REAL
@@ -15,6 +16,7 @@ from bayeslm.spec.rows import Rows
 from bayeslm.spec.spec import Spec
 
 IMPROPER = "Under flat priors the posterior is improper"
+VANISHED = 1e-11  # a sigma this small, in sds of the response, is rounding
 
 
 class Unbounded(ModelError):
@@ -31,6 +33,58 @@ def check_posterior(spec: Spec) -> None:
         require_overlap(spec, columns, IMPROPER)
         if not spec.observation.is_linear:
             _require_decay(spec, columns)
+    if spec.groups:
+        _require_noise(spec)
+
+
+def _require_noise(spec: Spec) -> None:
+    """Refuse a response that coefficients and group effects fit exactly, with rows to spare."""
+    observation, family = spec.observation, spec.observation.family
+    if family.discrete or not family.extras or family.extras[0] in observation.fixed:
+        return
+    rows = spec.data.rows("A group term")
+    rows = rows[np.broadcast_to(rows.option("censored") == 0, len(rows))] if observation.censored else rows
+    linked = observation.link.link(rows.y) - rows.offset
+    if not len(rows) or not np.isfinite(linked).all():
+        return
+    design = _whole_design(spec, rows)
+    if not _spans(design, linked - linked.mean() * (spec.survey.constant(np.arange(rows.X.shape[1])) is not None)):
+        return
+    spare = rows.total(1.0) - len(rows)
+    if not _spans(design, np.random.default_rng(0).standard_normal(len(rows))):
+        spare += max(len(rows) - design.shape[1], 1)
+    # The likelihood grows by this power of the noise's scale as that falls, and the prior must outweigh it.
+    name = family.extras[0]
+    near, far = np.array([VANISHED, VANISHED / 10]) * spec.survey.scales.sd if name == "sigma" else (1e20, 1e22)
+    prior = spec.priors.others[name]
+    change = prior.log_density(np.array(far)) - prior.log_density(np.array(near)) + np.log(far / near)
+    if spare and change + spare * np.log(10) > -1e-6:
+        raise spec.exact_fit_error()
+
+
+def _whole_design(spec: Spec, rows: Rows) -> scipy.sparse.csr_array:
+    """The columns of the coefficients and of all group effects, each of length one."""
+    blocks = [scipy.sparse.csr_array(np.linalg.qr(rows.X)[0] if rows.X.shape[1] < len(rows) else rows.X)]
+    for group, (level, values) in zip(spec.groups, rows.groups):
+        size, counts = len(group.levels), np.maximum(np.bincount(level, minlength=len(group.levels)), 1)
+        for name, column in zip(group.columns, values.T):
+            if name != "1" and "1" in group.columns:  # centred within each level, it spans the same
+                column = column - (np.bincount(level, column, size) / counts)[level]
+            lengths = np.sqrt(np.bincount(level, column**2, size))
+            entries = column / np.where(lengths > 0, lengths, 1)[level]
+            blocks.append(scipy.sparse.csr_array((entries, level, np.arange(len(rows) + 1)), (len(rows), size)))
+    return scipy.sparse.hstack(blocks, format="csr")
+
+
+def _spans(design: scipy.sparse.csr_array, values: Array) -> bool:
+    """Whether least squares leaves only rounding. A rough solution shows at little cost that most data do not."""
+    from scipy.sparse.linalg import lsmr
+
+    for tolerance in (1e-4, 1e-14):
+        residual = lsmr(design, values, atol=tolerance, btol=tolerance, maxiter=1000)[3]
+        if residual > 1e3 * tolerance * np.linalg.norm(values):
+            return False
+    return True
 
 
 def _require_decay(spec: Spec, columns: Array) -> None:

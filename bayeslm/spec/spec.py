@@ -165,10 +165,13 @@ class Spec:
         return self.data.total(likelihood) + sum(self.log_priors(theta).values())
 
     def exact_fit_error(self) -> ModelError:
+        name = self.observation.extras[0]
+        limit, prior = ("0", "InverseGamma") if name == "sigma" else ("infinity", "Gamma")
+        merged = " If the response is constant within groups, keep one row for each." if self.groups else ""
         return ModelError(
-            f"The posterior is improper: the model fits {self.response!r} exactly, so under sigma ~ "
-            f"{self.priors.others['sigma']} all mass runs to sigma = 0. Give a known sigma=, or a prior that keeps it "
-            "from zero, such as LogNormal."
+            f"The posterior is improper: the model fits {self.response!r} exactly, so under {name} ~ "
+            f"{self.priors.others[name]} all mass runs to {name} = {limit}. Give a known {name}, as in "
+            f"priors={{'{name}': 1}}, or a prior that keeps it from there, such as {prior}.{merged}"
         )
 
     def stated_priors(self) -> dict[str, Any]:

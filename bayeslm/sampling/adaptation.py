@@ -1,0 +1,148 @@
+"""Find the mass that a proposal misses, and grow the proposal until it covers that.
+
+Every point evaluated is kept, and weighted as if drawn from the blend of all the mixtures used (Cornuet et al.,
+2012). Scouts from the prior start it off, since mass can lie round a corner that no ray from the mode passes. Each
+round puts new components on the heaviest points that the proposal lacks (Raftery and Bao, 2010), and refits it.
+"""
+
+import numpy as np
+
+from bayeslm.numerics import Array
+from bayeslm.sampling.independence import EVEN, Trial
+from bayeslm.sampling.newton import Peak, inverse_root, peak_at
+from bayeslm.sampling.probes import Probes
+from bayeslm.sampling.proposal import Component, Mixture
+from bayeslm.sampling.target import Target
+
+COVERED = 8.0  # the importance weight, over the mean, up to which one pair a step visits a region often enough
+MISSABLE = 5e-4  # mass that may lie beyond that: a third of the Monte Carlo error of a 1% quantile
+SUSPICIOUS = 1e-9  # missed mass at which more scouts go out, since a region's outskirts are far wider than its core
+FIRST_SCOUTS = 256
+SCOUT_WORK = 2e6  # row densities for the further scouts: some 30 ms
+MOST_SCOUTS = 16_000
+POWERS = (1e-8, 1e-8, 1e-3, 0.03)  # of the likelihood in the scouts' components: the prior twice, then between
+WEIGHTLESS = 80.0  # nats below the highest density, where no volume that a scout can stand for makes up for it
+ROUNDS = 12
+SEEDS = 4  # new components a round
+FITTED_POINTS = 3000  # enough to place some twenty components in a few dimensions
+
+
+class Pool:
+    """All points evaluated so far."""
+
+    def __init__(self, target: Target, source: Mixture, trial: Trial) -> None:
+        self.target = target
+        self.sources: list[tuple[Mixture, float]] = []  # each with the log of the number of points drawn from it
+        self.points, self.values = np.empty((0, trial.points.shape[2])), np.empty(0)
+        self.log_blend = np.empty(0)  # at each point, the log of the sum of each source's density times that number
+        self.add_trial(source, trial)
+
+    def add(self, source: Mixture, count: int, rng: np.random.Generator) -> None:
+        points = source.pairs(count // 2, rng).reshape(-1, self.points.shape[1])
+        self._join(source, points, self.target.log_density(points))
+
+    def add_trial(self, source: Mixture, trial: Trial) -> None:
+        points = trial.points.reshape(-1, self.points.shape[1])[:MOST_SCOUTS]
+        self._join(source, points, trial.log_weights.ravel()[: len(points)] + source.log_density(points))
+
+    def _join(self, source: Mixture, points: Array, values: Array) -> None:
+        log_count = np.log(len(points))
+        self.sources.append((source, log_count))
+        kept = values > max(values.max(), self.values.max(initial=-np.inf)) - WEIGHTLESS
+        old = np.logaddexp(self.log_blend, source.log_density(self.points) + log_count)
+        new = np.logaddexp.reduce([each.log_density(points[kept]) + size for each, size in self.sources])
+        self.points, self.values = np.vstack([self.points, points[kept]]), np.append(self.values, values[kept])
+        self.log_blend = np.append(old, new)
+        log_masses = self.values - self.log_blend
+        self.log_evidence = float(np.logaddexp.reduce(log_masses, initial=-np.inf))
+        self.masses = np.exp(log_masses - self.log_evidence)  # the share of the posterior that each point stands for
+
+    def weights(self, proposal: Mixture) -> Array:
+        """The importance weight of each point under the proposal, over the mean weight."""
+        return np.exp(self.values - proposal.log_density(self.points) - self.log_evidence)
+
+    def missed_mass(self, proposal: Mixture) -> float:
+        return float(self.masses @ (self.weights(proposal) > COVERED))
+
+    def pairs_to_reach(self, proposal: Mixture) -> float:
+        """How many pairs a step the proposal needs to visit all but the missable mass."""
+        return self._largest(self.weights(proposal)) / COVERED
+
+    def pairs_needed(self, proposal: Mixture) -> float:
+        """The same, or more if it needs them to mix well."""
+        weights = self.weights(proposal)
+        largest = self._largest(weights)
+        variance = self.masses @ np.minimum(weights, largest) - 1
+        return max(largest / COVERED, variance / 2 / EVEN)
+
+    def _largest(self, weights: Array) -> float:
+        order = np.argsort(-weights)
+        beyond = order[np.cumsum(self.masses[order]) > MISSABLE]
+        return float(weights[beyond[0]]) if len(beyond) else np.inf
+
+    def thinned(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Few points and their log weights. Light points are kept more often than their mass asks, for the tails."""
+        masses = self.masses
+        chances = np.minimum(FITTED_POINTS * np.sqrt(masses) / np.sqrt(masses).sum(), 1)
+        kept = rng.random(len(masses)) < chances
+        return self.points[kept], np.log(masses[kept] / chances[kept])
+
+
+def send_scouts(pool: Pool, proposal: Mixture, mode: Peak, rng: np.random.Generator) -> None:
+    """Add wide points to the pool: a few, and many if those few give cause."""
+    scouts = _between_prior_and_mode(pool.target, mode)
+    pool.add(scouts, FIRST_SCOUTS, rng)
+    count = min(int(SCOUT_WORK / pool.target.cost), MOST_SCOUTS)
+    if count > FIRST_SCOUTS and pool.missed_mass(proposal) > SUSPICIOUS:
+        pool.add(scouts, count, rng)
+
+
+def _between_prior_and_mode(target: Target, mode: Peak) -> Mixture:
+    """Heavy-tailed versions of the Normal approximations to prior x likelihood ** power."""
+    centre, prior_precision = target.prior_shape()
+    root = np.linalg.inv(mode.factor)
+    components = []
+    for power, df in zip(POWERS, (1, 4, 2, 2)):
+        factor = inverse_root(prior_precision + power * root.T @ root)
+        pull = factor @ (factor.T @ (prior_precision @ (centre - mode.point)))
+        components.append(Component(1.0, mode.point + pull, factor, df))
+    return Mixture.normalised(components)
+
+
+def adapted(pool: Pool, proposal: Mixture, probes: Probes, count: int, rng: np.random.Generator) -> Mixture:
+    """The best proposal of up to `ROUNDS` rounds, each of `count` evaluations. Later rounds settle for less."""
+    tried = []
+    for finished in range(1, ROUNDS + 1):
+        if seeds := _seeds(pool, proposal, probes):
+            pool.add(Mixture.normalised(seeds), count, rng)
+            proposal = Mixture.normalised([*proposal.components, *seeds])
+        elif finished == 1:
+            pool.add(proposal, count, rng)
+        proposal = proposal.refitted(*pool.thinned(rng))
+        pool.add(proposal, count, rng)
+        tried.append(proposal)
+        enough = 1 + finished**2 / 2
+        missed = probes.missed_by(proposal, pool.log_evidence + np.log(COVERED * enough))
+        if pool.pairs_needed(proposal) < enough and not len(missed):
+            return proposal
+    return min(tried[-4:], key=pool.pairs_needed)
+
+
+def _seeds(pool: Pool, proposal: Mixture, probes: Probes) -> list[Component]:
+    """Components shaped by the local curvature: at the heaviest points that are missed, and at missed probes."""
+    masses, log_limit = pool.masses, pool.log_evidence + np.log(COVERED)
+    missed = np.flatnonzero(pool.weights(proposal) > COVERED)
+    rays = probes.missed_by(proposal, log_limit)
+    seeds = [_local_component(pool.target, point) for point in rays[:: len(rays) // SEEDS + 1]]
+    for _ in range(SEEDS):
+        if masses[missed].sum() < MISSABLE / 2:
+            break
+        heaviest = missed[masses[missed].argmax()]
+        seeds.append(seed := _local_component(pool.target, pool.points[heaviest]))
+        still = pool.values[missed] - seed.log_density(seed.distances(pool.points[missed])) > log_limit
+        missed = missed[still & (missed != heaviest)]
+    return seeds
+
+
+def _local_component(target: Target, point: Array) -> Component:
+    return Component(0.05, point, peak_at(target, point).factor, 3)
