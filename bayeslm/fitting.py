@@ -13,6 +13,7 @@ from bayeslm.answer import Answer, Exact
 from bayeslm.errors import FitError, ModelError, listing
 from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Reader
+from bayeslm.numerics import Array
 from bayeslm.results.export import chains_of
 from bayeslm.sampling import ladder
 from bayeslm.sampling.sampled import Laplace, Sampled, target_of
@@ -21,6 +22,8 @@ from bayeslm.spec.propriety import check_posterior
 
 METHODS = ("conjugate", "quadrature", "mcmc", "nuts", "laplace")
 NEGLIGIBLE_DIVERGENCES = 2e-4  # of a careful run: well under the Monte Carlo error of the draws kept
+NUTS_RUNS = [(2, 0.9), (6, 0.97), (16, 0.995)]  # ever more careful: the thinning and the target acceptance
+UNTHINNED_CELLS = 12_000_000  # values that PyMC holds at once, about 100 MB
 SHORTEST_RUN = 250  # draws a chain; fewer cannot be checked
 
 
@@ -81,28 +84,43 @@ def _sample(spec: Spec, length: int, seed: int, *, only_nuts: bool) -> ladder.Ru
 
 
 def _nuts(spec: Spec, length: int, seed: int) -> ladder.Run:
-    from bayeslm.ppl import build, sample
-
-    model, start = sample.lean(build.build(spec)), sample.starting_values(spec)
-    for attempt, (thin, acceptance) in enumerate([(2, 0.9), (6, 0.97), (16, 0.995)]):
-        progress.rename("sampling with NUTS")
-        progress.report(attempt, 3)
-        limits.check_draws(4 * length * thin, len(spec.names), "parameters")
-        tree = sample.quietly(model, draws=length * thin, target_accept=acceptance, seed=seed + attempt, initvals=start)
-        draws = chains_of(spec, tree)[:, ::thin]
+    progress.rename("sampling with NUTS")
+    rng = np.random.default_rng(seed)
+    for attempt, (thin, acceptance) in enumerate(NUTS_RUNS):
+        progress.report(attempt, len(NUTS_RUNS))
+        draws, diverged = _thinned_nuts(spec, length, thin, acceptance, rng)
         health = diagnostics.health(draws[:, :, : len(spec.population)])
-        problem = ladder.complaint(health, spec.population, 4 * length)
-        # A trajectory that hits the wall of a bounded link is reported as divergent, and is rightly rejected.
-        diverged, total = sample.divergences(tree) * (not spec.observation.bounded), 4 * length * thin
-        if diverged > total * NEGLIGIBLE_DIVERGENCES * (attempt > 0):
+        problem, total = ladder.complaint(health, spec.population, 4 * length), 4 * length * thin
+        if spec.observation.bounded:  # a trajectory that hits a wall is reported as divergent, and is rightly rejected
+            diverged = 0
+        if diverged > (total * NEGLIGIBLE_DIVERGENCES if attempt else 0):
             problem = f"{diverged} of {total} trajectories diverged"
         if problem is None:
             if diverged:
-                warnings.warn(
-                    f"{diverged} of {total} trajectories diverged: quantiles past 99.9% may be off.", stacklevel=5
-                )
+                message = f"{diverged} of {total} trajectories diverged: quantiles past 99.9% may be off."
+                warnings.warn(message, stacklevel=5)
             return ladder.Run(draws, health, "nuts")
     raise FitError(problem)
+
+
+def _thinned_nuts(spec: Spec, length: int, thin: int, acceptance: float, rng: np.random.Generator) -> tuple[Array, int]:
+    """Draws (4, length, size) and the divergences. PyMC cannot thin, so a long run is made in stretches."""
+    from bayeslm.ppl import build, sample
+
+    model, names = sample.lean(build.build(spec)), [variable.name for variable in spec.variables]
+    draws, diverged = np.empty((4, length, len(spec.names))), 0
+    for stretch in parallel.spans(length, max(UNTHINNED_CELLS // (4 * len(spec.names)), SHORTEST_RUN) // thin):
+        tree = sample.quietly(
+            model,
+            draws=(stretch.stop - stretch.start) * thin,
+            target_accept=acceptance,
+            seed=rng,
+            initvals=sample.starting_values(spec),
+            var_names=names,
+        )
+        draws[:, stretch] = chains_of(spec, tree.isel(draw=slice(None, None, thin), missing_dims="ignore"))
+        diverged += sample.divergences(tree)
+    return draws, diverged
 
 
 def extended(answer: Answer, reader: Reader, data: tuple[Any, ...], options: Mapping[str, Any]) -> tuple[Spec, Reader]:

@@ -1,16 +1,21 @@
 """A small GLM's posterior by adaptive quasi-Monte Carlo quadrature, from SciPy's densities alone."""
 
+from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
+from bayeslm.links import LINKS
 from tests.helpers import INVERSE_LINKS, log_probability, scipy_family
 
-BINS = 96
+BINS = 128
 REACH = 11.0  # the grid spans sinh(11) = 30,000 starting widths on each side
 ROUNDS = 7
-ENOUGH = 30_000  # effective points, which puts the quadrature's error far below that of 4,000 draws
+FEW_ROWS = 5  # with more, a funnel round the exact fit to some of them holds no mass to speak of
+ROUNDING = 25.0  # the log of an extra beyond which a residual rounds to zero, and the density is no longer the model's
+ENOUGH = 20_000  # effective points, which puts the quadrature's error far below that of 4,000 draws
 
 
 class Weighted(NamedTuple):
@@ -29,79 +34,108 @@ class Weighted(NamedTuple):
         return mean, np.sqrt(self.weights @ (self.points[:, k] - mean) ** 2)
 
 
-def predictor_range(family, link):
-    if family in ("bernoulli", "binomial"):
-        return {"identity": (0, 1), "log": (-np.inf, 0)}.get(link, (-np.inf, np.inf))
-    is_free = family in ("gaussian", "student_t", "beta") or link == "log"
-    return (-np.inf, np.inf) if is_free else (0, np.inf)
+@dataclass
+class Channel:
+    """Coordinates in which each axis is stretched to follow its own marginal, as in VEGAS (Lepage, 1978).
+
+    They are asinh of (matrix beta − origin) / noise and of the logs of the extras. The noise is 1, unless `funnel`
+    is the power of the first extra that it follows.
+    """
+
+    matrix: np.ndarray
+    origin: np.ndarray
+    edges: np.ndarray  # (BINS + 1, dimension)
+    funnel: int = 0
+
+    def _noise(self, points):
+        return special.expit(self.funnel * points[:, [len(self.matrix)]]) if self.funnel else np.ones((len(points), 1))
+
+    def points(self, uniform):
+        """Coefficients and logs of extras, from points in the unit cube."""
+        levels, size = np.linspace(0, 1, BINS + 1), len(self.matrix)
+        values = np.sinh([np.interp(column, levels, edges) for column, edges in zip(uniform.T, self.edges.T)]).T
+        values[:, :size] = (self.origin + values[:, :size] * self._noise(values)) @ np.linalg.inv(self.matrix).T
+        return values
+
+    def locate(self, points):
+        """Each point's bin on each axis, and the density with which this channel makes it."""
+        size, noise, values = len(self.matrix), self._noise(points), points.copy()
+        values[:, :size] = (points[:, :size] @ self.matrix.T - self.origin) / noise
+        density, bins = abs(np.linalg.det(self.matrix)) / noise[:, 0] ** size, []
+        for column, edges in zip(values.T, self.edges.T):
+            t = np.arcsinh(column)
+            bins.append(np.clip(np.searchsorted(edges, t) - 1, 0, BINS - 1))
+            density = np.where(np.abs(t) <= REACH, density / (BINS * np.diff(edges)[bins[-1]] * np.cosh(t)), 0)
+        return bins, density
+
+    def refine(self, bins, weights):
+        """Part follows the mass, part a Cauchy of its width, which keeps the tails well sampled, and part is even."""
+        for own, edges in zip(bins, self.edges.T):
+            mass = np.convolve(np.bincount(own, weights, BINS), [1, 2, 1], "same") + 1e-300
+            seen = np.append(0, np.cumsum(mass)) / mass.sum()
+            low, middle, high = np.interp([0.1, 0.5, 0.9], seen, edges)
+            grid = np.union1d(edges, np.clip(middle + (high - low) * np.linspace(-10, 10, 201), -REACH, REACH))
+            wide = np.arctan((grid - middle) / (high - low))
+            blend = 0.5 * np.interp(grid, edges, seen) + 0.4 * wide / np.ptp(wide) + 0.1 * grid / (2 * REACH)
+            edges[:] = np.interp(np.linspace(blend[0], blend[-1], BINS + 1), blend, grid)
 
 
-def _into(ends, u):
-    """Values within `ends` from the whole line, and the log of the slope of that map."""
-    match ends:
-        case (0, 1):
-            return special.expit(u), special.log_expit(u) + special.log_expit(-u)
-        case (0, _):
-            return np.exp(u), u
-        case (_, 0):
-            return -np.exp(u), u
-    return u, np.zeros_like(u)
+def _channels(link, x, y, censored, extras):
+    """The axes along which mass can stretch: the priors', the walls', and a funnel round exactly fitted rows."""
+    rows = np.ones((len(y), 1)) if x is None else np.column_stack([np.ones(len(x)), x])
+    size = rows.shape[1]
+    even = np.tile(np.linspace(-REACH, REACH, BINS + 1)[:, None], size + len(extras))
+    matrices = [np.eye(size)]
+    if x is not None:
+        matrices += [rows[[x.argmin(), x.argmax()]], np.array([[1, x.mean()], [0, 1]])]
+    channels = [Channel(matrix, np.zeros(size), even.copy()) for matrix in matrices]
+    seen = np.flatnonzero(~censored)
+    for few in map(list, combinations(seen, size)) if extras and len(seen) <= FEW_ROWS else ():
+        if np.linalg.matrix_rank(rows[few]) == size and np.isfinite(origin := LINKS[link].link(y[few])).all():
+            channels.append(Channel(rows[few], origin, even.copy(), 1 if extras[0] == "sigma" else -1))
+    return rows, channels
 
 
 def posterior(family, link, x, y, trials, censored, extras, log_prior, seed):
-    """Of the intercept, the slope unless `x` is None, and the `extras`. `log_prior` takes those as (m, parameters).
+    """Of the intercept, the slope unless `x` is None, and the `extras`. `log_prior` takes those as (m, parameters)."""
 
-    The coordinates are the predictor at the least and the greatest x, whose limits are then the sides of a box.
-    Each is stretched to follow its own marginal, as in VEGAS (Lepage, 1978).
-    """
-    ends, size = predictor_range(family, link), 1 if x is None else 2
-    dimension = size + len(extras)
-
-    def log_integrand(u):
-        eta, log_slope = _into(ends, u[:, :size])
-        beta = eta
-        if x is not None:
-            slope = (eta[:, 1] - eta[:, 0]) / np.ptp(x)
-            beta = np.column_stack([eta[:, 0] - slope * x.min(), slope])
-            eta = eta[:, :1] + slope[:, None] * (x - x.min())
-        theta = np.hstack([beta, np.exp(u[:, size:])])
+    def weighed(points):
+        """The parameters, their log weights, and each channel's bins and share of the blend that made them."""
+        theta = np.hstack([points[:, :size], np.exp(points[:, size:])])
         known = {name: theta[:, [size + i]] for i, name in enumerate(extras)}
-        densities = _log_densities(family, link, eta, y, trials, censored, known)
-        total = densities.sum(axis=1) + log_prior(theta) + log_slope.sum(axis=1) + u[:, size:].sum(axis=1)
-        return theta, np.where(np.isfinite(total), total, -np.inf)
+        likelihood = _log_densities(family, link, theta[:, :size] @ rows.T, y, trials, censored, known).sum(axis=1)
+        bins, densities = zip(*(channel.locate(points) for channel in channels))
+        logs = likelihood + log_prior(theta) + points[:, size:].sum(axis=1) - np.log(sum(densities))
+        is_usable = np.isfinite(logs) & (np.abs(points[:, size:]) < ROUNDING).all(axis=1)
+        return theta, np.where(is_usable, logs, -np.inf), bins, np.nan_to_num(densities / sum(densities))
 
-    def weighed(edges, power):
-        cells = stats.qmc.Sobol(dimension, rng=np.random.default_rng([seed, power])).random_base2(power) * BINS
-        cell = cells.astype(int)
-        left, right = (np.take_along_axis(edges, cell + side, axis=0) for side in (0, 1))
-        t = left + (cells - cell) * (right - left)
-        blocks = map(log_integrand, np.array_split(np.sinh(t), len(t) // 2**13))
-        theta, logs = map(np.concatenate, zip(*blocks))
-        logs += np.log(np.cosh(t) * (right - left)).sum(axis=1)
-        return cell, theta, logs
+    def points(power):
+        cubes = (stats.qmc.Sobol(size + len(extras), rng=rng).random_base2(power) for _ in channels)
+        return np.vstack([channel.points(cube) for channel, cube in zip(channels, cubes)])
 
-    even = np.linspace(-REACH, REACH, BINS + 1)
-    edges = np.tile(even[:, None], dimension)
     with np.errstate(all="ignore"):
+        rng, (rows, channels) = np.random.default_rng(seed), _channels(link, x, y, censored, extras)
+        size = rows.shape[1]
         for _ in range(ROUNDS):
-            cell, _, logs = weighed(edges, 13 + dimension // 2)
-            logs = np.minimum(logs, np.sort(logs)[-100])  # a few lucky points must not take over
-            for axis in range(dimension):
-                mass = np.sqrt(np.bincount(cell[:, axis], np.exp(2 * (logs - logs.max())), BINS))
-                mass = np.convolve(mass, [1, 2, 1], "same")
-                mass = 0.93 * mass / mass.sum() + 0.07 * np.diff(edges[:, axis]) / (2 * REACH)
-                edges[:, axis] = np.interp(np.linspace(0, 1, BINS + 1), np.append(0, np.cumsum(mass)), edges[:, axis])
-        for power in (16, 18, 20, 22):
-            _, theta, logs = weighed(edges, power)
+            _, logs, bins, shares = weighed(points(12 if len(channels) < 6 else 11))
+            weights = special.softmax(
+                np.minimum(logs, np.sort(logs[logs > -np.inf])[-100:][0])
+            )  # a few lucky points must not take over
+            for channel, own, share in zip(channels, bins, shares):
+                channel.refine(own, weights * share)
+        for power in (15, 17, 19) if len(channels) < 6 else (13, 15, 17):
+            blocks = np.array_split(points(power), 2 ** (power - 13) * len(channels))
+            theta, logs = map(np.concatenate, zip(*(weighed(block)[:2] for block in blocks)))
             weights = special.softmax(logs)
-            found = Weighted(theta[weights > 1e-14], weights[weights > 1e-14])
-            if found.effective > ENOUGH / (1 if power < 20 else 10):
+            if (found := Weighted(theta[weights > 1e-14], weights[weights > 1e-14])).effective > ENOUGH:
                 break
     return found
 
 
 def _log_densities(family, link, eta, y, trials, censored, extras):
-    mean = INVERSE_LINKS[link](eta)
+    mean = np.where((eta <= 0) & (link == "sqrt"), np.nan, INVERSE_LINKS[link](eta))
+    if family in ("bernoulli", "binomial", "negative_binomial"):
+        mean[(mean < 0) | ((mean > 1) & (family != "negative_binomial"))] = np.nan
     if family in ("bernoulli", "binomial"):  # SciPy's pmf would see a mean that has rounded to 1
         failure = {"logit": special.expit(-eta), "probit": special.ndtr(-eta), "cloglog": np.exp(-np.exp(eta))}
         return special.xlogy(y, mean) + special.xlogy(trials - y, failure.get(link, 1 - mean))

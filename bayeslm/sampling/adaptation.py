@@ -14,7 +14,7 @@ from bayeslm.sampling.probes import Probes
 from bayeslm.sampling.proposal import Component, Mixture
 from bayeslm.sampling.target import Target
 
-COVERED = 8.0  # the importance weight, over the mean, up to which one pair a step visits a region often enough
+COVERED = 4.0  # the importance weight, over the mean, at which one pair a step leaves a region a quarter of its ESS
 MISSABLE = 5e-4  # mass that may lie beyond that: a third of the Monte Carlo error of a 1% quantile
 SUSPICIOUS = 1e-9  # missed mass at which more scouts go out, since a region's outskirts are far wider than its core
 FIRST_SCOUTS = 256

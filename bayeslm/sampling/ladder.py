@@ -32,6 +32,8 @@ FEWEST_PAIRS, MOST_PAIRS = 4, 128  # limits on what that budget allows a step
 FEW_ROWS = 200  # above this, more proposals cost less than adapting
 MANY_ROWS = 3000  # above this, NUTS is cheaper than the longest Hamiltonian run
 ATTEMPTS = 4
+SPARE = 3  # times the pairs that an adapted proposal needs, if cheap: its far tails are the least well fitted
+LARGEST_SHARE = 0.004  # of the mass, that one proposal may stand for: more would show in a 1% quantile
 
 
 class Run(NamedTuple):
@@ -111,7 +113,7 @@ class _Samplers:
         """The run, unless one proposal held a chain for long."""
         progress.rename("sampling")
         points, self.trial = independence.run(self.target, self.proposal, self.length, pairs, self.rng)
-        if self.trial.weights.max() < 0.01 * self.trial.weights.size * max(USUAL_DRAWS / 4 / self.length, 1):
+        if self.trial.weights.max() / self.trial.weights.size < LARGEST_SHARE * max(USUAL_DRAWS / 4 / self.length, 1):
             yield points
 
     def plain_runs(self) -> Iterator[Array]:
@@ -132,14 +134,12 @@ class _Samplers:
         tolerated = 2 if target.cost < FEW_ROWS else 4
         for attempt in range(ATTEMPTS):
             pairs = max(self.trial.unevenness / EVEN, pool.pairs_to_reach(self.proposal))
-            if (
-                attempt > 1
-                or pairs > (1 if attempt else tolerated)
-                or len(self._missed_probes(pool.log_evidence, pairs))
-            ):
+            is_poor = attempt > 1 or pairs > (1 if attempt else tolerated)
+            if is_poor or len(self._missed_probes(pool.log_evidence, pairs)):
                 count = 500 * min(affordable, 4 + 4 * attempt)
                 self.proposal = adapted(pool, self.proposal, self.probes, count, rng)
                 pairs = pool.pairs_needed(self.proposal)
+                pairs = max(pairs, min(SPARE * pairs, affordable / SPARE))
             pairs = np.ceil(max(pairs, 1)) * 2**attempt
             if pairs <= 2 * affordable and not len(self._missed_probes(pool.log_evidence, pairs)):
                 yield from self._independence_run(int(min(pairs, affordable)))
