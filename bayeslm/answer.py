@@ -62,6 +62,26 @@ class Answer(ABC):
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """(count, size)"""
 
+    @property
+    def exact(self) -> "Exact | None":
+        """This answer with its closed forms, if it has them."""
+        return None
+
+    def linear(self, weights: Array) -> Marginals | None:
+        """The distribution of weights (k, p) times the coefficients, if that has a closed form."""
+        return None
+
+    @cached_property
+    def fingerprint(self) -> Array:
+        """Numbers that tell this posterior from others, rounded so that the order of a sum does not change them."""
+        centre, spread = self._centre_and_spread()
+        with np.errstate(all="ignore"):
+            marks = np.append(np.round(centre / spread, 4), np.round(np.log(spread), 6))
+        return np.nan_to_num(marks) + 0.0  # no negative zeros
+
+    def _centre_and_spread(self) -> tuple[Array, Array]:
+        return self.mean, self.sd
+
 
 class Exact(Answer):
     """A posterior without Monte Carlo error, computed from one statistic of the rows that can be added up."""
@@ -78,6 +98,16 @@ class Exact(Answer):
     @classmethod
     @abstractmethod
     def statistic(cls, rows: Rows) -> Any: ...
+
+    @property
+    def exact(self) -> "Exact":
+        return self
+
+    def _centre_and_spread(self) -> tuple[Array, Array]:
+        if np.isfinite(self.sd).all():
+            return self.mean, self.sd
+        lower, upper = self.quantile(np.array([0.25, 0.75]))
+        return lower, upper - lower
 
     def check(self) -> None:
         """Raise if the posterior is improper. More rows never make a proper one improper."""
@@ -99,10 +129,6 @@ class Exact(Answer):
 
     def leave_one_out(self, rows: Rows) -> Array | None:
         """log p(y_i | all other rows) for the fitted rows, if that has a closed form."""
-        return None
-
-    def linear(self, weights: Array) -> Marginals | None:
-        """The distribution of weights (k, p) times the coefficients, if that has a closed form."""
         return None
 
     def marginal(self, position: int) -> Any:

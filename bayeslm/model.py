@@ -2,21 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslm import fitting
+from bayeslm import fitting, streams
 from bayeslm import progress as bars
 from bayeslm.analytic.llms import LLMS
 from bayeslm.analytic.moments import model_llms
+from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, count, integer_seed
 from bayeslm.posterior import Posterior
-from bayeslm.results import export, text, theory
+from bayeslm.results import export, simulation, text, theory
 from bayeslm.results.classical import Estimate
+from bayeslm.results.new_rows import NewRows
 from bayeslm.spec import Spec
+from bayeslm.spec.simulate import prior_draws
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +49,7 @@ class Model:
 
         `method` overrides the choice: "conjugate", "quadrature", "mcmc", "nuts" (PyMC's) or "laplace" (approximate).
         A fit that takes over two seconds shows its progress, unless `progress` is false.
+        One `seed` gives the same draws for the same model, and independent ones for another model or other data.
 
         >>> import bayeslm as blm
         >>> blm.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.8, 2.1, 2.9]}).fit().method
@@ -50,7 +57,25 @@ class Model:
         """
         seed, draws = integer_seed(seed), count(draws, "draws")
         with bars.shown("fitting", progress):
-            return Posterior(fitting.fit(self._spec, seed, draws, method), self._reader, seed, draws)
+            return Posterior._fitted(self._spec, self._reader, seed, draws, method)
+
+    def prior_predictive(
+        self, new: object = None, *, draws: int = 1000, groups: bool = True, seed: Seed = None, **row_options: object
+    ) -> pd.DataFrame:
+        """Responses (draws, rows) from ∫ p(y | theta) p(theta) dtheta, for the rows that `Posterior.predict` takes.
+
+        It needs proper priors, and no fit. Heavy-tailed priors give some huge or infinite draws, so use quantiles.
+
+        >>> import bayeslm as blm
+        >>> model = blm.glm("y ~ 0 + x", {"x": [1, 2], "y": [2, 4]}, sigma=3, priors={"x": blm.Normal(0, 1)})
+        >>> model.prior_predictive({"x": [4]}, seed=1).std().round().tolist()  # √(4² + 3²)
+        [5.0]
+        """
+        self._spec.priors.require_proper("prior_predictive()")
+        rows = NewRows.read(self._spec, self._reader, () if new is None else (new,), row_options, groups=groups)
+        seed = streams.derived(streams.model_seed(integer_seed(seed), self._spec), "prior")
+        theta = prior_draws(self._spec, count(draws, "draws"), np.random.default_rng(seed))
+        return simulation.response_draws(rows, theta, seed)
 
     def to_pymc(self) -> Any:
         """A new `pm.Model` with the literal priors and likelihood, named dims, and the rows in `pm.Data`.
@@ -66,19 +91,35 @@ class Model:
             fitting.require_proper(self._spec)
         return build(self._spec)
 
-    def sample(self, *, complete: bool = False, **keywords: Any) -> Any:
+    def sample(self, *, complete: bool = False, censor: bool | None = None, **keywords: Any) -> "xr.DataTree":
         """PyMC's NUTS on `to_pymc()`, as an ArviZ `DataTree`. Keywords go to `pm.sample`; four chains by default.
 
-        With `complete`, the tree also gets the groups that `Posterior.to_arviz` has.
+        With `complete`, the tree also gets the groups that `Posterior.to_arviz` has; `censor` is as there.
+        `seed` gives another model another stream, as in `fit`; `random_seed` reaches PyMC as it is.
         """
         from bayeslm.ppl import sample
 
-        tree = sample.nuts(self.to_pymc(), **{"initvals": sample.starting_values(self._spec)} | keywords)
+        spec, model = self._spec, self.to_pymc()
+        if keywords.get("seed") is not None and not np.ndim(keywords["seed"]):
+            keywords["seed"] = streams.model_seed(integer_seed(keywords["seed"]), spec)
+        # The other groups are computed from all the parameters, so those are sampled whichever are kept.
+        kept = keywords.pop("var_names", None) if complete else None
+        kept, known = [kept] if isinstance(kept, str) else kept, [each.name for each in model.unobserved_RVs]
+        if unknown := [name for name in kept or () if name not in known]:
+            raise ModelError(
+                f"var_names has {unknown[0]!r}, which is no variable.{suggestion(unknown[0], known)} "
+                f"There are {listing(known)}."
+            )
+        tree = sample.nuts(model, **{"initvals": sample.starting_values(spec)} | keywords)
         if complete:
-            rng = np.random.default_rng(keywords.get("seed", keywords.get("random_seed")))
-            for name, group in export.tree(self._spec, export.chains_of(self._spec, tree), rng, None).children.items():
+            chains = export.chains_of(spec, tree)
+            rng = streams.stream(0, "tree", chains)  # the draws carry the seed
+            others = export.tree(spec, self._reader, chains, rng, per_row=None, censor=censor)
+            for name, group in others.children.items():
                 if name != "posterior":
                     tree[name] = group
+        if kept is not None:
+            tree["posterior"] = tree["posterior"].to_dataset()[list(kept)]
         return tree
 
     def mle(self) -> Estimate:
@@ -135,7 +176,9 @@ class Model:
         with np.errstate(all="ignore"):
             fitting.require_proper(self._spec)
         sizes = count(draws, "draws"), count(chains, "chains"), count(warmup, "warmup", 0)
-        return theory.gibbs(self._spec, *sizes, np.random.default_rng(seed))
+        return theory.gibbs(
+            self._spec, *sizes, streams.stream(streams.model_seed(integer_seed(seed), self._spec), "gibbs")
+        )
 
     def __repr__(self) -> str:
         return text.describe(self._spec, self._reader)

@@ -8,18 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayeslm import fitting
+from bayeslm import fitting, streams
 from bayeslm import progress as bars
 from bayeslm.answer import Answer, Exact
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.frames.reader import Reader
-from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
-from bayeslm.results import comparison, effects, export, hypothesis, loo, prediction, summary, text
+from bayeslm.numerics import Array, Seed, count, integer_seed, interval_levels, probabilities
+from bayeslm.results import comparison, export, group_loo, hypothesis, loo, prediction, simulation, summary, text
+from bayeslm.results.captioned import Captioned, percent
+from bayeslm.results.effects.columns import Columns, Label
+from bayeslm.results.effects.comparisons import Effects
+from bayeslm.results.effects.question import Groups, Question
 from bayeslm.results.loo import Pointwise
+from bayeslm.results.new_rows import NewRows
 from bayeslm.results.residuals import quantile_residuals
+from bayeslm.spec import Spec
 
 if TYPE_CHECKING:
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+    from matplotlib.axes import Axes
+
     from bayeslm.model import Model
 
 
@@ -41,6 +52,13 @@ class Posterior:
     _reader: Reader
     _seed: int
     _size: int  # how many draws stand for it
+
+    @classmethod
+    def _fitted(cls, spec: Spec, reader: Reader, seed: int, draws: int, method: str | None) -> "Posterior":
+        """A sampler's stream is derived from the model now; an exact posterior's only when it is drawn from."""
+        if fitting.exact_rule(spec, method) is None:
+            seed = streams.model_seed(seed, spec)
+        return cls(fitting.fit(spec, seed, draws, method), reader, seed, draws)
 
     @property
     def model(self) -> "Model":
@@ -91,12 +109,21 @@ class Posterior:
         values = self._answer.quantile(levels := probabilities(q, "q"))
         return self._series(values[0], q) if np.ndim(q) == 0 else pd.DataFrame(values, levels, self._answer.spec.names)
 
-    def summary(self, prob: float = 0.9, *, levels: bool = False) -> pd.DataFrame:
+    def summary(self, prob: float = 0.9, *, levels: bool = False, exp: bool = False) -> pd.DataFrame:
         """Mean, sd and an equal-tailed interval; for draws also MCSE, ESS, R-hat and a flag for heavy tails.
 
-        `levels` adds each level's group effects.
+        `levels` adds each level's group effects. `exp` gives exp(b) for the coefficients and effects alone, such as
+        odds ratios, and adds its median, since the mean of exp(b) is infinite where b has heavy tails.
+
+        >>> import bayeslm as blm
+        >>> posterior = blm.glm("log(y) ~ 1", {"y": [1, 4]}, sigma=0.1, priors={"beta": blm.Flat()}).fit()
+        >>> posterior.summary(exp=True).round(2)
+        exp(coefficient), with 90% intervals
+                   mean    sd  lower  upper  median
+        Intercept  2.01  0.14   1.78   2.25     2.0
         """
-        return summary.table(self._answer, prob, levels)
+        table = summary.table(self._answer, prob, levels=levels, exp=exp)
+        return Captioned.of(table, f"exp(coefficient), with {percent(prob)} intervals") if exp else table
 
     @property
     def log_evidence(self) -> float:
@@ -123,11 +150,21 @@ class Posterior:
             raise ModelError("Only an exact posterior has marginals in closed form. Use quantile() or draws().")
         return self._answer.marginal(names.index(name))
 
-    def _rng(self, seed: Seed, stream: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self._seed if seed is None else integer_seed(seed), stream])
+    def _given(self, seed: Seed) -> int:
+        return self._seed if seed is None else integer_seed(seed)
+
+    def _own_seed(self, seed: Seed) -> int:
+        """For what is drawn besides the parameters: no other posterior has it, whatever seed that was given."""
+        if seed is None and not self.exact:  # the sampler's seed was derived from the model
+            return self._seed
+        return streams.derived(self._given(seed), self._answer.fingerprint)
+
+    def _rng(self, seed: Seed, purpose: str) -> np.random.Generator:
+        return streams.stream(self._own_seed(seed), purpose)
 
     def _chains(self, seed: Seed = None, draws: int | None = None) -> Array:
-        return export.as_chains(self._answer, self._size if draws is None else count(draws, "draws"), self._rng(seed))
+        size = self._size if draws is None else count(draws, "draws")
+        return export.as_chains(self._answer, size, self._rng(seed, "parameters"))
 
     def _theta(self, seed: Seed = None, draws: int | None = None) -> Array:
         chains = self._chains(seed, draws)
@@ -152,13 +189,13 @@ class Posterior:
         if isinstance(self._answer, Exact) and self._answer.applies(spec):
             return Posterior(type(self._answer)(spec), reader, seed, self._size)
         with bars.shown("fitting", progress):
-            answer = fitting.fit(spec, seed, self._size, None if self.exact else self.method)
-        return Posterior(answer, reader, seed, self._size)
+            return self._fitted(spec, reader, seed, self._size, None if self.exact else self.method)
 
     def _predictor(self, seed: Seed, groups: bool) -> prediction.Predictor:
-        return prediction.Predictor(
-            self._answer, self._reader, self._seed if seed is None else integer_seed(seed), groups
-        )
+        return prediction.Predictor(self._answer, self._reader, self._given(seed), groups)
+
+    def _new_rows(self, new: object, options: Mapping[str, object], groups: bool) -> NewRows:
+        return NewRows.read(self._answer.spec, self._reader, () if new is None else (new,), options, groups=groups)
 
     def predict(
         self,
@@ -184,11 +221,72 @@ class Posterior:
         """
         return self._predictor(seed, groups).table(new, row_options, prob, quantiles)
 
+    def mean_draws(
+        self,
+        new: object = None,
+        *,
+        draws: int | None = None,
+        groups: bool = True,
+        seed: Seed = None,
+        **row_options: object,
+    ) -> pd.DataFrame:
+        """The expected response E[y | row, theta] (draws, rows), for the rows that `predict` would take.
+
+        Row i of it, of `draws()` and of `effects(draws=True)` is the same draw of theta.
+
+        >>> import bayeslm as blm
+        >>> posterior = blm.glm("y ~ 0 + x", {"x": [1, 2], "y": [2, 4]}, sigma=1).fit()
+        >>> posterior.mean_draws({"x": [2]})[0].equals(2 * posterior.draws()["x"])
+        True
+        """
+        rows = self._new_rows(new, row_options, groups)
+        return simulation.mean_draws(rows, self._theta(seed, draws), self._own_seed(seed))
+
     def predictive_draws(
         self, new: Any = None, *, draws: int | None = None, groups: bool = True, seed: Seed = None, **row_options: Any
     ) -> pd.DataFrame:
-        """New responses (draws, rows), jointly over the rows that `predict` would take."""
-        return self._predictor(seed, groups).draws(new, row_options, self._theta(seed, draws), self._rng(seed, 1))
+        """New responses (draws, rows), jointly over the rows that `predict` would take.
+
+        Calls for rows that differ, if only in their index, share the draws of theta and have independent noise.
+        """
+        rows = self._new_rows(new, row_options, groups)
+        return simulation.response_draws(rows, self._theta(seed, draws), self._own_seed(seed))
+
+    def survival(
+        self,
+        new: object = None,
+        times: ArrayLike | None = None,
+        *,
+        prob: float = 0.9,
+        groups: bool = True,
+        seed: Seed = None,
+        **row_options: object,
+    ) -> pd.DataFrame:
+        """S(t) = P(response > t | row, theta), summarised over the draws: (rows x times, 4), by row and then time.
+
+        >>> import bayeslm as blm
+        >>> posterior = blm.gamma_exponential([1.0, 2.0], prior=blm.Gamma(2, 1)).fit(seed=1)
+        >>> posterior.survival(times=[1])["mean"].round(1).tolist()  # (4 / 5)⁴
+        [0.4]
+        """
+        rows = self._new_rows(new, row_options, groups)
+        return simulation.survival(rows, self._theta(seed), self._own_seed(seed), times, prob)
+
+    def r2(self, *, prob: float = 0.9, draws: bool = False, seed: Seed = None) -> pd.Series:
+        """Bayesian R² = V(mean) / (V(mean) + the mean variance of y), over the fitted rows with their group effects.
+
+        A Series of `mean`, `sd`, `lower` and `upper`; or with `draws`, (draws,). A binomial row counts as its trials.
+
+        >>> import bayeslm as blm
+        >>> rows = {"x": range(6), "y": [0.1, 1.2, 1.9, 3.2, 3.9, 5.1]}
+        >>> float(blm.glm("y ~ x", rows, sigma=0.2).fit(seed=1).r2()["mean"].round(2))
+        0.99
+        """
+        levels, found = interval_levels(prob), simulation.r2_draws(self._answer.spec, self._theta(seed))
+        if draws:
+            return pd.Series(found, name="R²")
+        name = f"R², with a {percent(prob)} interval"
+        return pd.Series(summary.of_draws(found[None], levels)[:, 0], summary.COLUMNS, name=name)
 
     def log_predictive(self, *data: Any, groups: bool = True, seed: Seed = None, **row_options: Any) -> pd.Series:
         """log p(y_i | fitted rows) for each held-out row, given as to `update`."""
@@ -196,90 +294,152 @@ class Posterior:
 
     def residuals(self, *, seed: Seed = None) -> pd.Series:
         """Φ⁻¹(predictive CDF at y) for the fitted rows, randomised for counts and censored rows."""
-        return quantile_residuals(self._answer, self._rng(seed, 1))[1]
+        return quantile_residuals(self._answer, self._rng(seed, "residuals"))[1]
 
     def effects(
         self,
         of: str,
         kind: str | None = None,
         *,
-        values: Any = None,
-        at: Mapping[str, Any] | None = None,
+        values: ArrayLike | None = None,
+        at: Mapping[str, Label] | None = None,
         by: str | None = None,
         average: bool | None = None,
+        groups: Groups | None = None,
+        data: object = None,
+        weights: str | ArrayLike | None = None,
+        draws: bool = False,
         prob: float = 0.9,
         seed: Seed = None,
         **row_options: float,
     ) -> pd.DataFrame:
-        """What the column `of` does to the expected response, per unit exposure and per trial unless those are given.
+        """What the column `of` does to m(v) = Σ w_i E[y | row i with `of` = v] / Σ w_i, per trial and unit exposure.
 
-        `kind` is "prediction" (over `values`, or a grid), "slope" (the default for numbers), "difference" (the default
-        for factors) or "ratio"; the last two compare each of `values` with the first. `at` fixes other columns, and
-        `by` repeats the result for each level of one. Predictions hold the rest at typical values, and the other
-        kinds average over the fitted rows; `average` overrides that.
+        The result is (results, 4), or with `draws`, (draws, results). It prints what was averaged and held fixed.
+
+        `kind` is "prediction" (m at `values`, or on a grid), "slope" (the default for numbers), "difference" (the
+        default for factors) or "ratio", of each value to the first, or "pairwise". A prediction is for one typical
+        row, and the other kinds average over the fitted rows or `data`; `average` overrides that. A row's weight w is
+        repeats x trials x exposure, or `weights`. `at` sets other columns, and `by` splits the rows by their level.
+        `groups` is "population" (effects integrated out; the default for averages), False (zero) or True (as fitted).
 
         >>> import bayeslm as blm
         >>> rows = {"g": ["a", "a", "b", "b"], "y": [1, 2, 4, 5]}
         >>> blm.glm("y ~ g", rows, sigma=1, priors={"beta": blm.Flat()}).fit().effects("g").round(2)
+        Difference in expected y, with 90% intervals.
+        Averaged over the 4 fitted rows.
                mean   sd  lower  upper
         g
         b - a   3.0  1.0   1.36   4.64
         """
-        question = effects.Question(of, kind, values, at or {}, by, average, row_options)
-        return effects.table(self._answer, self._reader, self._theta(seed), question, prob)
+        question = Question(
+            of=of,
+            kind=kind,
+            values=values,
+            at={} if at is None else at,
+            by=by,
+            average=average,
+            groups=groups,
+            data=data,
+            weights=weights,
+            options=row_options,
+        )
+        found = self._effects(Columns.of(self._answer.spec, self._reader), question, seed)
+        return found.draws() if draws else found.table(prob)
+
+    def _effects(self, columns: Columns, question: Question, seed: Seed) -> Effects:
+        return Effects(self._answer, columns, question, lambda: self._theta(seed), self._own_seed(seed))
 
     def probability(self, statement: str, *, seed: Seed = None) -> float:
-        """The posterior probability of a linear inequality in the parameters, such as "a - b > 0".
+        """The posterior probability of a linear inequality, such as "a - b > 0", or of a chain: "-0.1 < b < 0.1".
 
-        It is exact for one parameter of an exact posterior, and for the coefficients of an exact Gaussian one.
+        It is exact for one parameter of an exact posterior, and for one combination of the coefficients of an exact
+        Gaussian one. Otherwise it is a share of the draws; an exact posterior makes 200,000.
 
         >>> import bayeslm as blm
-        >>> blm.beta_bernoulli([1]).fit().probability("p > 0.5")
-        0.75
+        >>> blm.beta_bernoulli([1]).fit().probability("0.25 < p < 0.75")
+        0.5
         """
-        return hypothesis.probability(
-            self._answer, statement, lambda: self._theta(seed, 200_000 if self.exact else None)
-        )
+        return hypothesis.probability(self._answer, statement, self._theta, self._rng(seed, "probability"))
 
-    def loo(self, *, seed: Seed = None) -> Any:
-        """Leave-one-out cross-validation as ArviZ's `ELPDData`: exact for conjugate models, else by PSIS."""
-        return loo.as_arviz(self._pointwise(seed))
+    def loo(self, *, by: str | ArrayLike | None = None, seed: Seed = None) -> "ELPDDataLOO":
+        """Σ log p(y_i | the other rows) as ArviZ's `ELPDData`: exact for conjugate models, else by PSIS.
 
-    def _pointwise(self, seed: Seed = None) -> Pointwise:
-        return loo.pointwise(self._answer, lambda: self._chains(seed))
+        With `by`, a column of the model or a label for each row, i is a whole group, whose rows are predicted jointly
+        and whose own effects are unknown. That is exact for an exact posterior; else a group where PSIS fails is refit.
 
-    def to_arviz(self, *, draws: int | None = None, per_row: bool | None = None, seed: Seed = None) -> Any:
+        >>> import bayeslm as blm
+        >>> posterior = blm.beta_bernoulli([1, 1, 0]).fit()
+        >>> round(posterior.loo(by=["a", "a", "b"]).elpd, 4)  # log(1/6) + log(1/4)
+        -3.1781
+        """
+        folds = None if by is None else group_loo.Folds.of(self._answer.spec, self._reader, by)
+        return loo.as_arviz(self._pointwise(folds, seed))
+
+    def _pointwise(self, folds: group_loo.Folds | None, seed: Seed) -> Pointwise:
+        if folds is None:
+            return loo.pointwise(self._answer, lambda: self._chains(seed))
+        own = self._own_seed(seed)
+
+        def refit(spec: Spec) -> Answer:
+            return self._fitted(spec, self._reader, own, self._size, self.method)._answer
+
+        with bars.shown("leaving out groups"):
+            return group_loo.pointwise(self._answer, folds, self._chains, refit, own)
+
+    def to_arviz(
+        self, *, draws: int | None = None, per_row: bool | None = None, censor: bool | None = None, seed: Seed = None
+    ) -> "xr.DataTree":
         """A complete `xarray.DataTree`, with the names and dims of `Model.sample`.
 
-        Above 50 million draws x rows the per-row groups are left out, unless `per_row` is true.
+        Above 50 million draws x rows the per-row groups are left out, unless `per_row` is true. For censored rows,
+        `censor=False` gives uncensored predictive draws, for `az.plot_ppc_censored`; `censor=True` cuts them off as
+        the data were, for every other predictive check.
         """
-        return export.tree(
-            self._answer.spec, self._chains(seed, draws), self._rng(seed, 1), per_row, text.method(self._answer)
-        )
+        chains, rng = self._chains(seed, draws), self._rng(seed, "tree")
+        tree = export.tree(self._answer.spec, self._reader, chains, rng, per_row=per_row, censor=censor)
+        tree["posterior"].attrs["method"] = text.method(self._answer)
+        return tree
 
     def plot_prior_posterior(self, names: Any = None) -> Any:
         """A matplotlib Figure with each parameter's posterior over its prior."""
         from bayeslm.results import plots
 
-        return plots.prior_posterior(self._answer, names, self._rng(None))
+        return plots.prior_posterior(self._answer, names, self._rng(None, "prior"))
 
-    def plot_fit(self, x: str | None = None, *, by: str | None = None, prob: float = 0.9, ax: Any = None) -> Any:
-        """Axes with the data against the column `x`, the fit, and bands for the mean and for a new observation."""
-        from bayeslm.results import plots
+    def plot_fit(
+        self, x: str | None = None, *, by: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Axes with the data against the column `x`, the fit, and bands for the mean and for a new observation.
 
-        return plots.fit(self._predictor(None, True), x, by, prob, ax)
+        A binary response is shown as proportions in bins of `x`.
+        """
+        from bayeslm.results.plots import fit
 
-    def plot_effects(self, of: str, kind: str | None = "prediction", *, ax: Any = None, **keywords: Any) -> Any:
-        """Axes that show `effects(of, kind, **keywords)`."""
-        from bayeslm.results import plots
+        return fit.plot(self._predictor(None, True), x, by, prob, ax)
 
-        return plots.effects(self.effects(of, kind, **keywords), self._answer.spec.response, ax)
+    def plot_effects(
+        self,
+        of: str,
+        kind: str | None = "prediction",
+        *,
+        prob: float = 0.9,
+        seed: Seed = None,
+        ax: "Axes | None" = None,
+        **keywords: Any,
+    ) -> "Axes":
+        """Axes that show `effects(of, kind, **keywords)`: a curve over a number, also of a slope, and dots for levels."""
+        from bayeslm.results.plots import effects
+
+        columns = Columns.of(self._answer.spec, self._reader)
+        question = effects.for_plotting(Question.from_keywords(of, kind, keywords), columns)
+        return effects.plot(self._effects(columns, question, seed), prob, ax)
 
     def plot_residuals(self) -> Any:
         """A Figure with `residuals` against the fitted values, and their Normal QQ plot."""
         from bayeslm.results import plots
 
-        return plots.residuals(*quantile_residuals(self._answer, self._rng(None, 1)))
+        return plots.residuals(*quantile_residuals(self._answer, self._rng(None, "residuals")))
 
     def plot_learning(self, name: str | None = None, *, prob: float = 0.9, ax: Any = None) -> Any:
         """Axes that show one parameter's posterior narrowing as the fitted rows arrive in order."""
@@ -303,11 +463,17 @@ class Posterior:
         return text.posterior_html(self._answer, self.summary())
 
 
-def compare(posteriors: Mapping[str, Posterior], *, seed: Seed = None) -> pd.DataFrame:
+def compare(
+    posteriors: Mapping[str, Posterior], *, by: str | ArrayLike | None = None, seed: Seed = None
+) -> pd.DataFrame:
     """Models of the same rows by expected log predictive density (ELPD), the best first.
 
-    `elpd_diff` and `diff_se` are against the best. Where the priors are proper, or all are `GPrior`,
-    `log_bayes_factor` is against the model with the highest evidence; elsewhere it is nan.
+    `elpd_diff` and its standard error `diff_se` (for `az.plot_compare`, also `dse`) are against the best. `by` leaves
+    out whole groups, as in `Posterior.loo`. `log_bayes_factor` is against the model with the highest evidence.
+
+    A Bayes factor depends on the width of each prior, which a default sets arbitrarily. So all are nan if any model
+    has a default prior: state proper priors for the coefficients, for parameters such as sigma and for group sds, or
+    `GPrior` in every model. The printed table says what is missing.
 
     >>> import bayeslm as blm
     >>> rows = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 1.2, 1.9, 3.2, 3.9, 5.1]}
@@ -325,4 +491,9 @@ def compare(posteriors: Mapping[str, Posterior], *, seed: Seed = None) -> pd.Dat
         )
     answers = {name: posterior._answer for name, posterior in posteriors.items()}
     comparison.require_same_rows(answers)
-    return comparison.table(answers, [posterior._pointwise(seed) for posterior in posteriors.values()])
+    folds = None
+    if by is not None:  # a column's name will do if any of the models uses it
+        holders = (p for p in posteriors.values() if group_loo.holds_column(p._answer.spec, p._reader, by))
+        holder = next(holders, next(iter(posteriors.values())))
+        folds = group_loo.Folds.of(holder._answer.spec, holder._reader, by)
+    return comparison.table(answers, [posterior._pointwise(folds, seed) for posterior in posteriors.values()])

@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayeslm.answer import Answer
 from bayeslm.distributions import GPrior
-from bayeslm.errors import FitError, ModelError
+from bayeslm.errors import FitError, ModelError, listing
+from bayeslm.results.captioned import Captioned
 from bayeslm.results.loo import Pointwise
 
 
@@ -36,31 +37,49 @@ def require_same_rows(answers: Mapping[str, Answer]) -> None:
             )
 
 
-def table(answers: Mapping[str, Answer], found: Sequence[Pointwise]) -> pd.DataFrame:
+def table(answers: Mapping[str, Answer], found: Sequence[Pointwise]) -> Captioned:
     best = max(found, key=lambda each: each.total(each.elpd)[0])
-    zellner = all(isinstance(answer.spec.priors.joint, GPrior) for answer in answers.values())
+    evidence, notes = _evidences(answers)
     records = []
-    for answer, each in zip(answers.values(), found):
-        elpd, se = each.total(each.elpd)
-        evidence = _evidence(answer) if zellner or answer.spec.priors.proper else (np.nan, np.nan)
+    for name, each in zip(answers, found):
+        (elpd, se), (difference, difference_se) = each.total(each.elpd), each.total(each.elpd - best.elpd)
+        log_evidence, log_evidence_se = evidence.get(name, (np.nan, np.nan))
         records.append(
-            [
-                elpd,
-                se,
-                each.total(each.fitted)[0] - elpd,
-                *each.total(each.elpd - best.elpd),
-                each.unreliable,
-                *evidence,
-            ]
+            {
+                "elpd": elpd,
+                "se": se,
+                "p_loo": each.total(each.fitted)[0] - elpd,
+                "elpd_diff": difference,
+                "diff_se": difference_se,
+                "unreliable_rows": each.unreliable,
+                "log_bayes_factor": log_evidence,
+                "log_evidence_se": log_evidence_se,
+                "dse": difference_se,  # the name under which ArviZ plots it
+            }
         )
-    columns = ["elpd", "se", "p_loo", "elpd_diff", "diff_se", "unreliable_rows", "log_bayes_factor", "log_evidence_se"]
-    frame = pd.DataFrame(records, list(answers), columns)
-    frame["log_bayes_factor"] -= frame["log_bayes_factor"].max() if frame["log_bayes_factor"].count() > 1 else np.nan
-    return frame.sort_values("elpd", ascending=False)
+    frame = pd.DataFrame(records, list(answers))
+    frame["log_bayes_factor"] -= frame["log_bayes_factor"].max() if len(evidence) > 1 else np.nan
+    left_out = "row" if best.groups is None else best.groups.name
+    lines = [f"Expected log predictive density, leaving out one {left_out} at a time; the best model first.", *notes]
+    return Captioned.of(frame.sort_values("elpd", ascending=False), "\n".join(lines))
 
 
-def _evidence(answer: Answer) -> tuple[float, float]:
-    try:
-        return answer.log_evidence
-    except FitError:  # too uncertain to report, which should not hide the ELPDs
-        return np.nan, np.nan
+def _evidences(answers: Mapping[str, Answer]) -> tuple[dict[str, tuple[float, float]], list[str]]:
+    """The log evidence, with its error, of each model that can have a Bayes factor; and why the others have none."""
+    for name, answer in answers.items():
+        if defaults := answer.spec.priors.defaults:
+            return {}, [
+                "There are no Bayes factors, since they would depend on the arbitrary width of default priors.",
+                f"To get them, state every prior in every model: {name!r} lacks {listing(sorted(defaults), 6)}.",
+            ]
+    zellner = all(isinstance(answer.spec.priors.joint, GPrior) for answer in answers.values())
+    found, notes = {}, []
+    for name, answer in answers.items():
+        if not (zellner or answer.spec.priors.proper):
+            notes.append(f"{name!r} has no Bayes factor, since it has an improper prior.")
+            continue
+        try:
+            found[name] = answer.log_evidence
+        except FitError as error:  # which should not hide the ELPDs
+            notes.append(f"{name!r} has no Bayes factor. {error}")
+    return found, notes

@@ -2,18 +2,23 @@
 
 import os
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslm import limits, parallel
+from bayeslm import limits
 from bayeslm.answer import Answer
 from bayeslm.errors import DataError, ModelError
+from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array
+from bayeslm.results.row_groups import SAMPLE_DIMS, RowGroups, Variables
 from bayeslm.sampling.sampled import Sampled
 from bayeslm.spec import Rows, Spec
-from bayeslm.spec.simulate import prior_draws, responses
+from bayeslm.spec.names import variable_name
+from bayeslm.spec.simulate import prior_draws
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 PRIOR_DRAWS = 1000
 
@@ -47,19 +52,19 @@ def read_netcdf(path: str | os.PathLike[str]) -> Any:
             ) from None
 
 
-def _dataset(variables: Mapping[str, tuple[tuple[str, ...], Array]], coords: dict[str, Any]) -> Any:
+def _dataset(variables: Variables, coords: dict[str, Any]) -> "xr.Dataset":
     import xarray as xr
 
     sizes = {dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape)}
     coords = {dim: coords.get(dim, np.arange(size)) for dim, size in sizes.items()}
-    sample_dims = [dim for dim in ("chain", "draw") if dim in sizes]
+    sample_dims = [dim for dim in SAMPLE_DIMS if dim in sizes]
     return xr.Dataset(
         variables, coords, {"inference_library": "bayeslm"} | ({"sample_dims": sample_dims} if sample_dims else {})
     )
 
 
-def parameters(spec: Spec, chains: Array) -> Any:
-    variables = {
+def parameters(spec: Spec, chains: Array) -> "xr.Dataset":
+    variables: Variables = {
         name: (("chain", "draw", dim), chains[:, :, place].copy())
         if dim
         else (("chain", "draw"), chains[:, :, place.start].copy())
@@ -68,44 +73,60 @@ def parameters(spec: Spec, chains: Array) -> Any:
     return _dataset(variables, {variable.dim: list(variable.labels) for variable in spec.variables if variable.dim})
 
 
-def tree(spec: Spec, chains: Array, rng: np.random.Generator, per_row: bool | None, method: str = "") -> Any:
+def _posterior(spec: Spec, chains: Array) -> "xr.Dataset":
+    """The parameters, and the PyMC model's other free variables, without which PyMC would draw them from the prior."""
+    found = parameters(spec, chains)
+    if not spec.groups:
+        return found
+    from bayeslm.ppl.build import free_values
+
+    levels = {variable_name(f"z({name})"): (group.dim,) for group in spec.groups for name in group.effect_names}
+    others: Variables = {}
+    for name, values in free_values(spec, chains.reshape(-1, chains.shape[2]))[0].items():
+        if name not in found:
+            dims = levels.get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 1)))
+            others[name] = (*SAMPLE_DIMS, *dims), values.reshape(*chains.shape[:2], *values.shape[1:])
+    return found.merge(_dataset(others, {group.dim: list(group.levels) for group in spec.groups}))
+
+
+def tree(
+    spec: Spec, reader: Reader, chains: Array, rng: np.random.Generator, *, per_row: bool | None, censor: bool | None
+) -> "xr.DataTree":
     import xarray as xr
 
     theta, shape = chains.reshape(-1, chains.shape[2]), chains.shape[:2]
-    groups = {"posterior": parameters(spec, chains).assign_attrs(method=method)}
-    log_priors = {
-        name: values for name, values in spec.log_priors(theta).items() if name != "beta" or spec.coefficients
+    log_priors = spec.log_priors(theta)
+    if not spec.coefficients:
+        del log_priors["beta"]
+    groups = {
+        "posterior": _posterior(spec, chains),
+        "log_prior": _dataset({name: (SAMPLE_DIMS, values.reshape(shape)) for name, values in log_priors.items()}, {}),
     }
-    groups["log_prior"] = _dataset(
-        {name: (("chain", "draw"), values.reshape(shape)) for name, values in log_priors.items()}, {}
-    )
     prior = None
     if spec.priors.proper and (spec.data.in_memory or not spec.observation.bounded):
         try:
-            prior = prior_draws(spec, min(len(theta), PRIOR_DRAWS), rng)
-            groups["prior"] = parameters(spec, prior[None])
+            prior = prior_draws(spec, min(len(theta), PRIOR_DRAWS), rng)[None]
+            groups["prior"] = parameters(spec, prior)
         except ModelError as error:
             warnings.warn(f"The prior groups are left out. {error}", stacklevel=3)
-    if (rows := _rows_to_export(spec, len(theta), per_row)) is not None:
-        name = spec.response_variable
-
-        def by_row(values: Array, shape: tuple[int, ...]) -> Any:
-            if spec.observation.family.discrete and np.all(values < 2**62):
-                values = values.astype(np.int64)
-            return _dataset({name: ((*("chain", "draw")[: len(shape)], "row"), values.reshape(*shape, -1))}, {})
-
-        groups["observed_data"] = by_row(rows.y.copy(), ())
-        groups["log_likelihood"] = _log_likelihood(spec, rows, theta, shape)
-        groups["posterior_predictive"] = by_row(responses(spec, rows, theta, rng), shape)
-        if prior is not None:
-            groups["prior_predictive"] = by_row(responses(spec, rows, prior, rng), (1, len(prior)))
-        constants = {
-            name: (("row",), np.broadcast_to(values, len(rows)).copy()) for name, values in rows.options.items()
-        }
-        if spec.variable == "beta" and spec.coefficients:
-            constants["X"] = ("row", "coef"), rows.X.copy()  # type: ignore[assignment]
-        if constants:
-            groups["constant_data"] = _dataset(constants, {"coef": list(spec.coefficients)})
+    if (rows := _rows_to_export(spec, len(theta), per_row)) is None:
+        return xr.DataTree.from_dict(groups)
+    if spec.observation.censored and censor is None:
+        warnings.warn(
+            "Some rows are censored, so one tree cannot serve every predictive check. This one has uncensored draws, "
+            "for az.plot_ppc_censored. For the other checks pass censor=True; censor=False silences this.",
+            stacklevel=3,
+        )
+    by_row = RowGroups(spec, reader, rows, censor=bool(censor) and spec.observation.censored)
+    variables = {
+        "observed_data": by_row.observed(),
+        "log_likelihood": by_row.log_likelihood(chains),
+        "posterior_predictive": by_row.predictive(chains, rng),
+        "prior_predictive": {} if prior is None else by_row.predictive(prior, rng),
+        "expected": by_row.expected(chains) if spec.variable == "beta" else {},
+        "constant_data": by_row.constants(),
+    }
+    groups |= {name: _dataset(each, {"coef": list(spec.coefficients)}) for name, each in variables.items() if each}
     return xr.DataTree.from_dict(groups)
 
 
@@ -127,17 +148,3 @@ def _rows_to_export(spec: Spec, draws: int, per_row: bool | None) -> Rows | None
         way_out = "partitioned rows are never gathered. Use predict() on the frame, or fit a sample that fits in memory"
     warnings.warn(f"log_likelihood, observed_data and the predictive groups are left out: {way_out}.", stacklevel=4)
     return None
-
-
-def _log_likelihood(spec: Spec, rows: Rows, theta: Array, shape: tuple[int, ...]) -> Any:
-    if rows.noise_cov is not None:
-        return _dataset(
-            {spec.response_variable: (("chain", "draw"), spec.log_likelihood(rows, theta).reshape(shape))}, {}
-        )
-    values = np.empty((len(theta), len(rows)))
-
-    def fill(some: slice) -> None:
-        values[some] = spec.log_likelihood(rows, theta[some])
-
-    parallel.each(fill, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))
-    return _dataset({spec.response_variable: (("chain", "draw", "row"), values.reshape(*shape, -1))}, {})

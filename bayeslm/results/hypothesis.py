@@ -1,35 +1,68 @@
-"""The posterior probability of a linear inequality."""
+"""The posterior probability of a linear inequality, or of a chain of them such as an interval."""
 
 import ast
 import re
+import warnings
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
+from bayeslm.analytic.combinations import draw_combinations
 from bayeslm.answer import Answer, Exact
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.numerics import Array
 
-
-def probability(answer: Answer, statement: str, draws: Callable[[], Array]) -> float:
-    names, size = answer.spec.names, len(answer.spec.coefficients)
-    form = _linear_form(statement, names)
-    weights, constant = form[:-1], form[-1]
-    if isinstance(answer, Exact):
-        if not weights[size:].any() and (combination := answer.linear(-weights[None, :size])) is not None:
-            return float(combination.cdf(np.array([constant]))[0])
-        if len(used := np.flatnonzero(weights)) == 1:
-            below = answer.marginals.cdf(np.full(len(names), -constant / weights[used[0]]))[used[0]]
-            return float(1 - below if weights[used[0]] > 0 else below)
-    return float(np.mean(draws() @ weights + constant > 0))
+EXACT_DRAWS = 200_000  # where an exact posterior has no closed form; the standard error is then at most 0.0012
+LONGEST_STATEMENT = 10_000
+MOST_COMPARISONS = 20  # their joint draws take memory, and no hypothesis that a person writes has more
 
 
-def _linear_form(statement: str, names: list[str]) -> Array:
-    """Weights and a constant (size + 1,) such that the statement says weights · theta + constant > 0."""
+def probability(answer: Answer, statement: str, draws: Callable[[], Array], rng: np.random.Generator) -> float:
+    forms = _linear_forms(statement, answer.spec.names)
+    weights, constants = forms[:, :-1], forms[:, -1]
+    if answer.exact is None:
+        combinations = draws() @ weights.T
+    elif (found := _closed_form(answer.exact, weights, constants)) is not None:
+        return found
+    else:
+        combinations = draw_combinations(answer.exact, weights, EXACT_DRAWS, rng)
+    return float(np.mean((combinations + constants > 0).all(axis=1)))
+
+
+def _closed_form(answer: Exact, weights: Array, constants: Array) -> float | None:
+    """If all the inequalities bound one combination, and its distribution is known."""
+    largest = np.abs(weights[0]).argmax()
+    direction = -weights[0] / abs(weights[0, largest])  # so that one bound is an upper one, whose tail keeps its digits
+    multiples = weights[:, largest] * direction[largest]
+    with np.errstate(all="ignore"):
+        if not np.allclose(weights, np.outer(multiples, direction), rtol=1e-14, atol=0):
+            return None
+        bounds = -constants / multiples
+        low, high = bounds[multiples > 0].max(initial=-np.inf), bounds[multiples < 0].min()
+        if low >= high:
+            return 0.0
+        on_beta = answer.spec.beta(direction[None])
+        if np.count_nonzero(on_beta) == np.count_nonzero(direction) and (known := answer.linear(on_beta)) is not None:
+            below = known.cdf(np.array([[low], [high]]))[:, 0]
+        elif np.count_nonzero(direction) == 1:
+            below = np.array([_cdf(answer, largest, end) for end in sorted(direction[largest] * np.array([low, high]))])
+        else:
+            return None
+    return float(np.clip(below[1] - below[0], 0, 1))
+
+
+def _cdf(answer: Exact, position: np.intp, x: float) -> float:
+    return float(x > 0 if np.isinf(x) else answer.marginals.cdf(np.full(len(answer.spec.names), x))[position])
+
+
+def _linear_forms(statement: str, names: list[str]) -> Array:
+    """For each comparison, weights and a constant (size + 1,) such that it says weights · theta + constant > 0."""
     problem = ModelError(
-        f"Cannot read {str(statement)[:200]!r} as one linear inequality in the parameters, such as 'a - 2 * b > 0'."
+        f"Cannot read {str(statement)[:200]!r} as a linear inequality in the parameters, such as 'a - 2 * b > 0' "
+        "or '-0.1 < b < 0.1'."
     )
-    if not isinstance(statement, str) or len(statement) > 10_000:
+    if not isinstance(statement, str) or len(statement) > LONGEST_STATEMENT:
         raise problem
     present = sorted((name for name in names if name in statement), key=len, reverse=True)
     words = "|".join([*map(re.escape, present), r"[^\W\d][\w.]*"])
@@ -57,13 +90,25 @@ def _linear_form(statement: str, names: list[str]) -> Array:
                     return b * a[-1]
         raise problem
 
+    def comparison(order: ast.cmpop, left: ast.expr, right: ast.expr) -> Array:
+        match order:
+            case ast.Gt() | ast.GtE():
+                return form(left) - form(right)
+            case ast.Lt() | ast.LtE():
+                return form(right) - form(left)
+        raise problem
+
     hidden = re.sub(rf"`([^`]+)`|(?<![\w.])({words})(?![\w])", hide, statement)
+    if "#" in hidden:  # Python would drop the rest as a comment
+        raise problem
     try:
-        match ast.parse(hidden.strip(), mode="eval").body:
-            case ast.Compare(left, [ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() as order], [right]):
-                difference = (form(left) - form(right)) * (1 if isinstance(order, ast.Gt | ast.GtE) else -1)
-                if difference[:-1].any():
-                    return difference
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            match ast.parse(hidden.strip(), mode="eval").body:
+                case ast.Compare(first, orders, rest) if len(orders) <= MOST_COMPARISONS:
+                    sides = pairwise([first, *rest])
+                    forms = np.array([comparison(order, *pair) for order, pair in zip(orders, sides)])
+                    if np.isfinite(forms).all() and forms[:, :-1].any(axis=1).all():
+                        return forms
     except (SyntaxError, RecursionError, MemoryError, OverflowError, ValueError):
         pass
     raise problem

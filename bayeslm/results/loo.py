@@ -2,25 +2,34 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from bayeslm import diagnostics, limits
+from bayeslm import diagnostics
 from bayeslm.answer import Answer, Exact
 from bayeslm.numerics import LOG_2PI, Array, log_mean_exp
 from bayeslm.results.prediction import exact_width, in_blocks
 from bayeslm.spec import Rows, Spec
 
+if TYPE_CHECKING:
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+
+MOST_REPEATS = 1_000_000  # that are written out for ArviZ, at 16 MB
+
 
 class Pointwise(NamedTuple):
-    """For one repeat of each row. `pareto_k` is None if the values are exact."""
+    """For one repeat of each row, or for each group. `pareto_k` is None if the values are exact."""
 
     elpd: Array
     fitted: Array  # the log predictive density with the row left in
     pareto_k: Array | None
     repeats: Array
     draws: int
+    groups: pd.Index | None = None  # their labels, if whole groups were left out
+    refitted: Array | None = None  # whether each group's value comes from a fit without it
 
     def total(self, values: Array) -> tuple[float, float]:
         """The sum over all repeats, and its standard error."""
@@ -28,12 +37,20 @@ class Pointwise(NamedTuple):
         return total, float(np.sqrt((values - total / count) ** 2 @ self.repeats * count / max(count - 1, 1)))
 
     @property
-    def good_k(self) -> float:
-        return min(1 - 1 / np.log10(self.draws), 0.7) if self.draws else 0.7
-
-    @property
     def unreliable(self) -> int:
-        return 0 if self.pareto_k is None else int(np.sum(self.pareto_k > self.good_k))
+        return 0 if self.pareto_k is None else int(np.sum(self.pareto_k > good_k(self.draws)))
+
+
+def good_k(draws: int) -> float:
+    """The largest Pareto shape at which so many draws give a reliable estimate."""
+    return min(1 - 1 / np.log10(draws), 0.7) if draws else 0.7
+
+
+def tail_length(chains: Array) -> int:
+    """How many of the largest weights are smoothed, for draws (chain, draw, size)."""
+    count, checked = chains.shape[0] * chains.shape[1], range(min(chains.shape[2], 500))
+    efficiency = np.mean([diagnostics.ess(diagnostics.split(chains[None, :, :, i])) for i in checked]) / count
+    return int(3 * (count / efficiency) ** 0.5 if count * efficiency > 225 else count / 5)
 
 
 def pointwise(answer: Answer, chains: Callable[[], Array]) -> Pointwise:
@@ -48,16 +65,12 @@ def pointwise(answer: Answer, chains: Callable[[], Array]) -> Pointwise:
         elpd, fitted = both(rows) if rows.noise_cov is not None else in_blocks(both, rows, exact_width(answer))
         return Pointwise(elpd, fitted, None, repeats, 0)
     drawn = chains()
-    theta = drawn.reshape(-1, drawn.shape[2])
-    efficiency = np.mean(
-        [diagnostics.ess(diagnostics.split(drawn[None, :, :, i])) for i in range(min(theta.shape[1], 500))]
-    ) / len(theta)
-    tail = int(3 * (len(theta) / efficiency) ** 0.5 if len(theta) * efficiency > 225 else len(theta) / 5)
+    theta, tail = drawn.reshape(-1, drawn.shape[2]), tail_length(drawn)
     if rows.noise_cov is not None:
-        elpd, fitted, shape = _smoothed(_given_the_others(spec, rows, theta).T.copy(), tail)
+        elpd, fitted, shape = smoothed(_given_the_others(spec, rows, theta).T.copy(), tail)
     else:
         elpd, fitted, shape = in_blocks(
-            lambda block: _smoothed(spec.log_likelihood(block, theta).T.copy(), tail), rows, len(theta)
+            lambda block: smoothed(spec.log_likelihood(block, theta).T.copy(), tail), rows, len(theta)
         )
     return Pointwise(elpd, fitted, shape, repeats, len(theta))
 
@@ -70,7 +83,7 @@ def _given_the_others(spec: Spec, rows: Rows, theta: Array) -> Array:
     return -0.5 * (surprise**2 / variance + np.log(variance) + LOG_2PI)
 
 
-def _smoothed(log_likelihood: Array, tail: int) -> Array:
+def smoothed(log_likelihood: Array, tail: int) -> Array:
     """Pareto-smoothed importance sampling (Vehtari et al., 2024) as ArviZ does it, for rows (n, draws) at once.
 
     Returns the LOO density, the fitted density and the Pareto shape, (3, n).
@@ -93,20 +106,19 @@ def _smoothed(log_likelihood: Array, tail: int) -> Array:
     return np.array([elpd, fitted, shape])
 
 
-def as_arviz(found: Pointwise) -> Any:
-    import xarray as xr
+def as_arviz(found: Pointwise) -> "ELPDDataLOO":
     from arviz_stats.utils import ELPDDataLOO
 
-    def each(values: Array | None) -> Any:
-        if values is None or found.repeats.sum() > limits.REPEATS:
-            return None
-        return xr.DataArray(np.repeat(values, found.repeats.astype(int)), dims="row")
-
-    if found.unreliable:
+    if found.unreliable and found.groups is not None:
         warnings.warn(
-            f"The Pareto k of {found.unreliable} row(s) is above {found.good_k:.2f}, so their LOO values "
-            "are unreliable. "
-            "They are highly influential: see pareto_k, and refit without them to be sure.",
+            f"The LOO values of {found.unreliable} group(s) are unreliable, since the fits with and without them "
+            "hardly overlap: see where pareto_k is inf. Fit with more draws, or give narrower priors.",
+            stacklevel=3,
+        )
+    elif found.unreliable:
+        warnings.warn(
+            f"The Pareto k of {found.unreliable} row(s) is above {good_k(found.draws):.2f}, so their LOO values are "
+            "unreliable. They are highly influential: see pareto_k. With one label for each row, loo(by=) refits them.",
             stacklevel=3,
         )
     elpd, se = found.total(found.elpd)
@@ -118,7 +130,24 @@ def as_arviz(found: Pointwise) -> Any:
         n_data_points=int(found.repeats.sum()),
         scale="log",
         warning=bool(found.unreliable),
-        good_k=found.good_k,
-        elpd_i=each(found.elpd),
-        pareto_k=each(found.pareto_k),
+        good_k=good_k(found.draws),
+        # ArviZ would add these up without their repeats, so it gets them all or none.
+        elpd_i=None if _too_many_repeats(found) else _labelled(found.elpd, found),
+        pareto_k=None if found.pareto_k is None else _labelled(found.pareto_k, found),
     )
+
+
+def _too_many_repeats(found: Pointwise) -> bool:
+    return found.repeats.sum() > max(MOST_REPEATS, len(found.repeats))
+
+
+def _labelled(values: Array, found: Pointwise) -> "xr.DataArray":
+    import xarray as xr
+
+    if found.groups is not None:
+        dim = str(found.groups.name)
+        refitted = np.zeros(len(values), dtype=bool) if found.refitted is None else found.refitted
+        return xr.DataArray(values, {"refitted": (dim, refitted), dim: found.groups.to_numpy()}, [dim])
+    if _too_many_repeats(found):
+        return xr.DataArray(values, {"repeats": ("row", found.repeats)}, ["row"])
+    return xr.DataArray(np.repeat(values, found.repeats.astype(int)), dims="row")

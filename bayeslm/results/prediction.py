@@ -1,7 +1,6 @@
 """Predictions for rows, in blocks: exact for exact posteriors, and from the draws otherwise."""
 
 import warnings
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,19 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslm import limits, parallel
+from bayeslm import parallel
 from bayeslm.answer import Answer, Exact
+from bayeslm.domains import UNIT
 from bayeslm.errors import ModelError
 from bayeslm.frames.partitioned import Partitions, is_partitioned
-from bayeslm.frames.reader import Purpose, Reader
-from bayeslm.frames.table import Table
+from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, interval_levels, log_mean_exp, probabilities, sorted_quantiles
+from bayeslm.results import marginal
+from bayeslm.results.new_rows import NewRows, spread_out
 from bayeslm.sampling.sampled import Sampled
-from bayeslm.spec import Rows, Spec
+from bayeslm.spec import Membership, Rows, Spec
 from bayeslm.spec.data import Absent, Data
-from bayeslm.spec.simulate import responses
 
 COLUMNS = ["mean", "mean_lower", "mean_upper", "sd", "lower", "upper"]
+# A moment is withheld once a single draw of the parameters makes up this share of it. The sd may be rougher than the mean.
+LARGEST_SHARE = {"mean": 0.01, "sd": 0.05}
+LARGEST_SHARE_DRAWS = 4000  # the number of draws for which those shares are set
 
 
 def in_blocks(work: Callable[[Rows], Array], rows: Rows, width: int) -> Array:
@@ -41,46 +44,16 @@ class Predictor:
     seed: int
     groups: bool
 
-    def read(
-        self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose
-    ) -> tuple[Rows, Table | None, Spec]:
-        """The rows, and the declaration with any group levels that are new in them."""
-        spec, reader = self.answer.spec, self.reader
-        if any(map(is_partitioned, data)):
-            raise ModelError("Only predict() takes partitioned rows. Use map_partitions, or compute() a part of them.")
-        if purpose == "predict" and not data and spec.variable == "beta":
-            if given := [name for name, value in options.items() if value is not None]:
-                raise ModelError(
-                    f"{given[0]}= describes new rows. Pass them too, as in predict(frame, {given[0]}=...)."
-                )
-            rows = spec.data.rows("Prediction for the fitted rows")
-            return rows if self.groups else replace(rows, groups=()), None, spec
-        if spec.groups and not self.groups:
-            reader = replace(reader, population_only=True)  # type: ignore[call-arg]
-        rows, table, reader = reader.read(data, options, purpose)
-        return rows, table, replace(spec, groups=reader.groups)
-
-    def with_new_levels(self, wider: Spec, theta: Array) -> Array:
-        """The draws, with effects for new levels drawn from their group distribution and seeded by their labels."""
-        spec = self.answer.spec
-        if len(wider.names) == len(spec.names):
-            return theta
-        limits.check_draws(len(theta), len(wider.names), "group levels")
-        parts = [theta[:, : len(spec.population)]]
-        for group, place, known in zip(wider.groups, spec.scale_places, spec.effects(theta)):
-            standard = np.empty((*known.shape[:2], len(group.levels) - known.shape[2]))
-            for i, label in enumerate(group.levels[known.shape[2] :]):
-                rng = np.random.default_rng([self.seed, zlib.crc32(f"{group.factor}|{label}".encode())])
-                standard[:, :, i] = rng.standard_normal(known.shape[:2])
-            parts.append(
-                np.concatenate([known, group.cholesky(theta[:, place]) @ standard], axis=2).reshape(len(theta), -1)
-            )
-        return np.hstack(parts)
+    @property
+    def _held(self) -> Array:
+        """The draws of a posterior that is not exact."""
+        return self.answer.draws  # type: ignore[attr-defined]
 
     def table(self, new: Any, options: Mapping[str, Any], prob: float, quantiles: Any) -> Any:
         extra = probabilities(quantiles, "quantiles")
         columns = [*COLUMNS, *(f"q{level:g}" for level in extra)]
-        columns += ["out_of_range"] * (self.answer.spec.observation.bounded and isinstance(self.answer, Sampled))
+        if self.answer.spec.observation.bounded and self.answer.exact is None:
+            columns.append("out_of_range")
         levels = np.append(interval_levels(prob), extra)
         if is_partitioned(new):
             return self._lazily(new, options, columns, levels)
@@ -89,8 +62,9 @@ class Predictor:
     def _table(
         self, data: tuple[Any, ...], options: Mapping[str, Any], columns: list[str], levels: Array
     ) -> pd.DataFrame:
-        rows, table, spec = self.read(data, options, "predict")
-        values = self.values(rows, spec, levels) if len(rows) else np.empty((len(columns), 0))
+        new = NewRows.read(self.answer.spec, self.reader, data, options, groups=self.groups)
+        rows, spec = new.rows, new.spec
+        values = self.values(new, levels) if len(rows) else np.empty((len(columns), 0))
         if spec.observation.is_categorical:
             return pd.DataFrame(values.T, pd.Index(spec.variables[0].labels, name="label"), columns)
         if "out_of_range" in columns and (outside := values[-1] > 0).any():
@@ -99,20 +73,23 @@ class Predictor:
                 "outside the family's range: see the column out_of_range. A new observation is not defined there.",
                 stacklevel=4,
             )
-        return pd.DataFrame(spread_out(values, table).T, rows.index if table is None else table.everything, columns)
+        if any(is_new.any() for is_new in new.is_new):
+            _withhold_unstable_moments(values, new, self._held)
+        return pd.DataFrame(spread_out(values, new.table).T, new.index, columns)
 
-    def values(self, rows: Rows, spec: Spec, levels: Array) -> Array:
+    def values(self, new: NewRows, levels: Array) -> Array:
         """(columns, n): the first two levels make the intervals."""
-        answer = self.answer
-        if isinstance(answer, Exact):
+        rows = new.rows
+        if (answer := self.answer.exact) is not None:
 
             def exactly(block: Rows) -> Array:
-                expected, new = answer.predictive(block)
-                return np.vstack([expected.mean(), expected.ppf(levels[:2, None]), new.std(), new.ppf(levels[:, None])])
+                expected, observed = answer.predictive(block)
+                interval = expected.ppf(levels[:2, None])
+                return np.vstack([expected.mean(), interval, observed.std(), observed.ppf(levels[:, None])])
 
             return in_blocks(exactly, rows, exact_width(answer))
-        theta = self.with_new_levels(spec, answer.draws)  # type: ignore[attr-defined]
-        return in_blocks(lambda block: _from_draws(spec, block, theta, levels, self.seed), rows, len(theta))
+        theta = new.extend(self._held, self.seed)
+        return in_blocks(lambda block: _from_draws(new.spec, block, theta, levels, self.seed), rows, len(theta))
 
     def _lazily(self, new: Any, options: Mapping[str, Any], columns: list[str], levels: Array) -> Any:
         import dask
@@ -129,27 +106,17 @@ class Predictor:
         divisions = new.divisions if getattr(new, "known_divisions", False) else None
         return dask.dataframe.from_delayed(frames, meta, divisions)
 
-    def draws(self, new: Any, options: Mapping[str, Any], theta: Array, rng: np.random.Generator) -> pd.DataFrame:
-        rows, table, spec = self.read(() if new is None else (new,), options, "predict")
-        drawn = responses(spec, rows, self.with_new_levels(spec, theta), rng)
-        if spec.observation.is_categorical:
-            return pd.DataFrame(np.array(spec.variables[0].labels)[drawn.astype(int)])
-        return pd.DataFrame(spread_out(drawn, table), columns=rows.index if table is None else table.everything)
-
     def log_density(self, data: tuple[Any, ...], options: Mapping[str, Any]) -> pd.Series:
-        rows, table, spec = self.read(data, options, "score")
-        if rows.noise_cov is not None:  # each row is scored alone
-            rows = replace(rows, noise_cov=None, options=rows.options | {"sigma": np.sqrt(rows.noise_variance)})
-        if isinstance(self.answer, Exact):
+        new = NewRows.read(self.answer.spec, self.reader, data, options, groups=self.groups, purpose="score")
+        rows, spec = new.alone, new.spec
+        if (exact := self.answer.exact) is not None:
             if np.any(rows.option("censored")):
                 raise ModelError("Censored rows cannot be scored by an exact posterior. Use fit(method='mcmc').")
-            values = in_blocks(self.answer.log_predictive, rows, 4 * exact_width(self.answer))
+            values = in_blocks(exact.log_predictive, rows, 4 * exact_width(exact))
         else:
-            theta = self.with_new_levels(spec, self.answer.draws)  # type: ignore[attr-defined]
+            theta = new.extend(self._held, self.seed)
             values = in_blocks(lambda block: log_mean_exp(spec.log_likelihood(block, theta), axis=0), rows, len(theta))
-        return pd.Series(
-            spread_out(values, table), rows.index if table is None else table.everything, name="log_predictive"
-        )
+        return pd.Series(spread_out(values, new.table), new.index, name="log_predictive")
 
 
 def _predict_piece(predictor: Predictor, piece: tuple[Any, Any], columns: list[str], levels: Array) -> pd.DataFrame:
@@ -157,13 +124,43 @@ def _predict_piece(predictor: Predictor, piece: tuple[Any, Any], columns: list[s
         return predictor._table(*piece, columns, levels)
 
 
-def spread_out(values: Array, table: Table | None) -> Array:
-    """Values (..., kept rows) on all the rows that were given, with nan for those left out."""
-    if table is None or table.kept is None:
-        return values
-    full = np.full((*values.shape[:-1], len(table.everything)), np.nan)
-    full[..., table.kept] = values
-    return full
+def _withhold_unstable_moments(values: Array, new: NewRows, theta: Array) -> None:
+    """Put nan in `values` (columns, n) for a new level's mean or sd that the tail of a group sd leaves undefined.
+
+    Under the log link the mean is E exp(sd² / 2), which a few groups do not keep finite. The test uses each draw's
+    moments with the new effects integrated out, so it does not depend on the level's label.
+    """
+    spec, observation = new.fitted, new.fitted.observation
+    if observation.link.domain is UNIT:
+        return
+    chosen = np.flatnonzero(np.any(new.is_new, axis=0))
+    rows, covariances = new.rows[chosen], marginal.covariances(spec, theta)
+    flags = [is_new[chosen] for is_new in new.is_new]
+    known = [Membership(np.where(f, 0, g.level), np.where(f[:, None], 0, g.values)) for g, f in zip(rows.groups, flags)]
+    unknown = [each.values - rest.values for each, rest in zip(rows.groups, known)]
+    rows, products = replace(rows, groups=tuple(known)), marginal.products(unknown, unknown)
+
+    def shares(span: slice) -> Array:
+        eta, variance = spec.predictor(rows[span], theta), covariances @ products[:, span]
+        if observation.link.name == "log":
+            logs = np.array([eta + variance / 2, 2 * (eta + variance)])
+        else:
+            logs = np.log((eta - np.median(eta, axis=0)) ** 2 + variance) * np.array([0.5, 1])[:, None, None]
+        return 1 / np.exp(logs - logs.max(axis=1, keepdims=True)).sum(axis=1)
+
+    largest = np.hstack(parallel.each(shares, parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta))))
+    allowance = np.sqrt(max(LARGEST_SHARE_DRAWS / len(theta), 1))  # among fewer draws, each has a larger share
+    no_mean = largest[0] > LARGEST_SHARE["mean"] * allowance
+    no_sd = no_mean | (largest[1] > LARGEST_SHARE["sd"] * allowance)
+    values[COLUMNS.index("mean"), chosen[no_mean]] = np.nan
+    values[COLUMNS.index("sd"), chosen[no_sd]] = np.nan
+    if no_sd.any():
+        warnings.warn(
+            f"In {no_sd.sum()} row(s) of a new group level, the first being {new.rows.index[chosen[no_sd.argmax()]]}, "
+            f"the {'mean and sd are' if no_mean.any() else 'sd is'} nan: the group sd has such heavy tails that no "
+            "stable value exists. Use the intervals and quantiles=[0.5], or give the group sd a narrower prior.",
+            stacklevel=5,
+        )
 
 
 def _from_draws(spec: Spec, rows: Rows, theta: Array, levels: Array, seed: int) -> Array:

@@ -3,10 +3,15 @@
 import numpy as np
 
 from bayeslm import limits, parallel
+from bayeslm.domains import POSITIVE
 from bayeslm.errors import DataError, ModelError
+from bayeslm.families import Family
 from bayeslm.numerics import Array
+from bayeslm.spec.observation import Parameters
 from bayeslm.spec.rows import Rows
 from bayeslm.spec.spec import Spec
+
+LARGEST_MEAN = 1e150  # past this a mean cannot be squared, as some generators must
 
 
 def prior_draws(spec: Spec, count: int, rng: np.random.Generator) -> Array:
@@ -73,10 +78,20 @@ def responses(spec: Spec, rows: Rows, theta: Array, rng: np.random.Generator) ->
         span, stream = job
         block = rows[span]
         mean = checked_means(spec, block, theta, rows.index[span])
-        drawn[:, span] = observation.family.random(stream, mean, **observation.parameters(block, extras))
+        drawn[:, span] = _random(observation.family, stream, mean, observation.parameters(block, extras))
 
     parallel.each(fill, list(zip(spans, rng.spawn(len(spans)))))
     return drawn
+
+
+def _random(family: Family, rng: np.random.Generator, mean: Array, parameters: Parameters) -> Array:
+    """Heavy-tailed priors reach means that round to 0 or overflow. A response there is its mean, not nan or an error."""
+    extreme = ~(np.abs(mean) < LARGEST_MEAN)
+    if family.domain is POSITIVE and not family.discrete:
+        extreme |= mean < 1 / LARGEST_MEAN
+    if not extreme.any():
+        return family.random(rng, mean, **parameters)
+    return np.where(extreme, mean, family.random(rng, np.where(extreme, 0.5, mean), **parameters))
 
 
 def checked_means(spec: Spec, rows: Rows, theta: Array, labels: Array) -> Array:

@@ -1,0 +1,5 @@
+"""Effects on the response scale. Each is draws of the expected response on rows, a weighted mean, and a comparison.
+
+A `Question` becomes `Scenarios`: a `Population` of rows, and cells that each set some of its `Columns`. `Averages`
+takes the mean over each cell, and `Effects` compares the cells and says what was done.
+"""

@@ -1,0 +1,234 @@
+"""The weighted mean of the expected response, or of its slope, over the rows of each cell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bayeslm import limits, parallel
+from bayeslm.errors import DataError, ModelError
+from bayeslm.numerics import Array
+from bayeslm.results import marginal
+from bayeslm.results.effects.condensing import STRIPS, condensed
+from bayeslm.results.effects.scenarios import Cell, Scenarios
+from bayeslm.results.effects.slopes import derivative, no_slope
+from bayeslm.spec import Rows, Spec
+
+BATCH_CELLS = 2**21  # of a design that is built at once: 16 MB
+TILE_ROWS = 1024  # rows that are evaluated at once, which leaves room for 64 draws in the cache
+# Below either of these, evaluating every row at every value costs less than looking for a shortcut.
+SHORTCUT_VALUES = 4
+SHORTCUT_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Rows without the columns and groups that play no part, ready for many draws."""
+
+    rows: Rows
+    used: Array  # positions among the coefficients
+    integrated: Array | None  # `marginal.products` of the terms whose effects are integrated out
+
+    def __getitem__(self, span: slice) -> "Predictors":
+        return Predictors(self.rows[span], self.used, None if self.integrated is None else self.integrated[:, span])
+
+
+@dataclass(eq=False)
+class Averages:
+    """Each result is (cells, draws). Without `theta` it is (cells, p + 1): weights on the coefficients, and a constant.
+
+    With the identity link an average of rows is itself a row, so an exact posterior answers it exactly.
+    """
+
+    scenarios: Scenarios
+    spec: Spec  # with any levels that are new in the rows
+    theta: Array | None
+    _any_slope: bool = field(default=False, init=False)
+
+    def compute(self) -> Array:
+        strata = [stratum.cells for stratum in self.scenarios.strata]
+        width = len(self.spec.coefficients) + 1 if self.theta is None else len(self.theta)
+        limits.check_draws(width, sum(map(len, strata)), "results")
+        found, waiting = [], list[Cell]()
+        for cells in strata:
+            if (quick := self._by_shortcut(cells)) is None:
+                waiting += cells
+            else:
+                found += [*map(self._directly, self._batches(waiting)), quick]
+                waiting = []
+        found += map(self._directly, self._batches(waiting))
+        if self._is_slope and not self._any_slope:
+            raise no_slope(self.scenarios.question.of)
+        averages = np.vstack(found)
+        if np.isnan(averages).any():
+            raise self._undefined()
+        averages *= self.scenarios.question.options.get("trials", 1.0)
+        return averages
+
+    def _undefined(self) -> DataError | ModelError:
+        observation, of = self.spec.observation, self.scenarios.question.of
+        if observation.bounded:
+            return DataError(
+                f"At some values of {of!r}, some draws put the mean outside the range of the "
+                f"{observation.family.name} family. Stay nearer the fitted rows, or use the default link."
+            )
+        return ModelError(f"At some values of {of!r} the mean overflows. Stay nearer the fitted rows or groups.")
+
+    @property
+    def _is_slope(self) -> bool:
+        return self.scenarios.question.kind == "slope"
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.spec.observation.is_identity and not self.spec.observation.bounded
+
+    @cached_property
+    def _integrated(self) -> list[int]:
+        """The grouping factors whose effects are integrated out. Under the identity link that leaves nothing."""
+        if self.scenarios.question.groups != "population" or self.spec.observation.is_identity:
+            return []
+        return [position for position in range(len(self.spec.groups)) if not self.scenarios.applies(position)]
+
+    def _batches(self, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
+        most, start, rows = BATCH_CELLS // (len(self.spec.coefficients) + 8), 0, 0
+        for position, cell in enumerate(cells):
+            if rows and rows + len(cell.members) > most:
+                yield cells[start:position]
+                start, rows = position, 0
+            rows += len(cell.members)
+        if rows:
+            yield cells[start:]
+
+    def _read(self, cells: Sequence[Cell]) -> tuple[Rows, Rows | None, Array]:
+        """The cells' rows, their derivative if a slope is asked for, and their shares."""
+        stacked = self.scenarios.stack(cells)
+        rows = self.scenarios.rows(stacked)
+        if not self._is_slope:
+            return rows, None, stacked.weights
+        change = derivative(self.scenarios, stacked)
+        self._any_slope |= bool(change.X.any() or change.offset.any() or any(g.values.any() for g in change.groups))
+        return rows, change, stacked.weights
+
+    def _directly(self, cells: Sequence[Cell]) -> Array:
+        rows, change, shares = self._read(cells)
+        owner = np.repeat(np.arange(len(cells)), [len(cell.members) for cell in cells])
+        if self._is_linear:
+            averaging = sparse.csr_array((shares, (owner, np.arange(len(rows)))))
+            return self._mean_predictor(rows if change is None else change, averaging)
+        here, slope = self._predictors(rows, rows), None if change is None else self._predictors(change, rows)
+        tiles = [
+            (here[span], slope and slope[span], shares[span], *np.unique(owner[span], return_index=True))
+            for span in parallel.spans(len(rows), TILE_ROWS)
+        ]
+
+        def for_draws(draws: slice) -> Array:
+            sums = np.zeros((len(cells), draws.stop - draws.start))
+            for tile, tile_slope, weights, owners, starts in tiles:
+                values = self._response(*self._at(tile, draws), tile_slope and self._at(tile_slope, draws))
+                sums[owners] += np.add.reduceat(values * weights, starts, axis=1).T
+            return sums
+
+        return np.hstack(parallel.each(for_draws, self._draw_spans(min(len(rows), TILE_ROWS))))
+
+    def _mean_predictor(self, rows: Rows, averaging: sparse.csr_array) -> Array:
+        weights, constant = averaging @ rows.X, (averaging @ rows.offset)[:, None]
+        if self.theta is None:
+            return np.hstack([weights, constant])
+        found = weights @ self.spec.beta(self.theta).T + constant
+        for position, (group, effects) in enumerate(zip(rows.groups, self.spec.effects(self.theta))):
+            if self.scenarios.applies(position):
+                for values, by_level in zip(group.values.T, effects.transpose(1, 2, 0)):
+                    places = np.arange(len(rows)), group.level
+                    found += (averaging @ sparse.csr_array((values, places), (len(rows), len(by_level)))) @ by_level
+        return found
+
+    def _predictors(self, rows: Rows, others: Rows) -> Predictors:
+        """`others` gives the second factor of the integrated terms' products: `rows` again, for their variance."""
+        used, integrated = np.flatnonzero(rows.X.any(axis=0)), None
+        if self._integrated:
+            kept = [g.values if k in self._integrated else np.zeros_like(g.values) for k, g in enumerate(rows.groups)]
+            integrated = marginal.products(kept, [group.values for group in others.groups])
+        applied = self.scenarios.without_unused_groups(rows)
+        groups = applied.groups if any(group.values.any() for group in applied.groups) else ()
+        return Predictors(replace(rows, X=rows.X[:, used], groups=groups), used, integrated)
+
+    @cached_property
+    def _covariances(self) -> Array:
+        return marginal.covariances(self.spec, self._draws)
+
+    @property
+    def _draws(self) -> Array:
+        assert self.theta is not None, "only a linear model is answered without draws"
+        return self.theta
+
+    def _draw_spans(self, width: int) -> list[slice]:
+        return parallel.spans(len(self._draws), max(parallel.BLOCK_CELLS // width, 4))
+
+    def _at(self, predictors: Predictors, draws: slice) -> tuple[Array, Array | None]:
+        """The linear predictor (m, n), and the variance of the effects that are integrated out."""
+        theta = self._draws[draws]
+        eta = predictors.rows.predictor(self.spec.beta(theta)[:, predictors.used], self.spec.effects(theta))
+        return eta, None if predictors.integrated is None else self._covariances[draws] @ predictors.integrated
+
+    def _response(self, eta: Array, variance: Array | None, change: tuple[Array, Array | None] | None) -> Array:
+        if change is None:
+            return marginal.mean(self.spec.observation, eta, variance)
+        d_eta, half = change
+        return marginal.slope(self.spec.observation, eta, variance, d_eta, np.zeros(1) if half is None else 2 * half)
+
+    def _by_shortcut(self, cells: Sequence[Cell]) -> Array | None:
+        """One pass over the rows for all the values of `of`, where the formula and the link allow it."""
+        scenarios, observation, first = self.scenarios, self.spec.observation, cells[0]
+        if len(cells) < SHORTCUT_VALUES or len(first.members) * len(cells) < SHORTCUT_ROWS or len(first.members) < 2:
+            return None
+        moving = {scenarios.question.of, *scenarios.nesting.factors}
+        if (scenarios.question.groups is True or self._integrated) and scenarios.columns.vary_by_group(moving):
+            return None
+        groups = {k for k in first.levels if any(cell.levels[k] != first.levels[k] for cell in cells)}
+        partners = scenarios.columns.partners(moving, scenarios.stack([first]).values, len(first.members), groups)
+        if partners is None:
+            return None
+        anchors, shares = _anchors(partners, first.shares)
+        stand_ins = [replace(cell, members=first.members[anchors], shares=shares) for cell in cells]
+        if self._is_linear:
+            moved = np.vstack([self._directly(batch) for batch in self._batches(stand_ins)])
+            return self._directly([first]) + (moved - moved[0])
+        if len(anchors) > 1 or observation.bounded or observation.link.name not in ("log", *STRIPS):
+            return None
+        return self._by_shifts(first, stand_ins)
+
+    def _by_shifts(self, first: Cell, stand_ins: Sequence[Cell]) -> Array | None:
+        """Where `of` moves every row's predictor by the same amount, a few nodes can stand for all the rows."""
+        link, rows = self.spec.observation.link.name, self.scenarios.rows(self.scenarios.stack([first]))
+        base = self._predictors(rows, rows)
+        if link != "log" and base.integrated is not None and np.ptp(base.integrated, axis=1).any():
+            return None
+        single, change, _ = self._read(stand_ins)
+        moved, slope = self._predictors(single, single), None if change is None else self._predictors(change, single)
+
+        def for_draws(draws: slice) -> Array:
+            eta, variance = self._at(base, draws)
+            nodes, weights, variance = condensed(link, eta, variance, first.shares, len(stand_ins))
+            shifts = self._at(moved, draws)[0]
+            shifts, found = shifts - shifts[:, :1], np.empty(shifts.shape)
+            for span in parallel.spans(len(stand_ins), parallel.BLOCK_CELLS // nodes.size):
+                points = (shifts[:, span, None] + nodes[:, None]).reshape(len(nodes), -1)
+                values = self._response(points, variance, None if slope is None else (np.ones(1), None))
+                found[:, span] = np.vecdot(values.reshape(len(nodes), -1, nodes.shape[1]), weights[:, None])
+            return (found if slope is None else found * self._at(slope, draws)[0]).T
+
+        return np.hstack(parallel.each(for_draws, self._draw_spans(max(len(rows), len(stand_ins)))))
+
+
+def _anchors(partners: Array, shares: Array) -> tuple[Array, Array]:
+    """The fewest rows, with weights of either sign, that have the same weighted mean of `partners` (n, k)."""
+    centred = partners[:, 1:] - partners[0, 1:]
+    reach = np.abs(centred).max(axis=0)
+    basis = np.column_stack([partners[:, 0], centred[:, reach > 0] / reach[reach > 0]])
+    if basis.shape[1] == 1:
+        return np.zeros(1, dtype=int), np.ones(1)
+    triangle, order = linalg.qr(basis.T, mode="r", pivoting=True)
+    anchors = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13 * abs(triangle[0, 0]))]
+    return anchors, np.linalg.lstsq(basis[anchors].T, shares @ basis)[0]

@@ -1,0 +1,92 @@
+"""What an effect is, in words."""
+
+from collections.abc import Mapping, Sequence
+
+from bayeslm.results.effects.columns import Label
+from bayeslm.results.effects.scenarios import Scenarios
+from bayeslm.spec import Rows
+
+MOST_NAMED = 8  # values held fixed that are spelled out
+
+
+def shown(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def distinct_labels(values: Sequence[Label]) -> list[str]:
+    """Six digits, unless it takes more to tell the values apart."""
+    labels = [shown(value) for value in values]
+    return labels if len(set(labels)) == len(set(values)) else [str(value) for value in values]
+
+
+def unit(rows: Rows, given: Mapping[str, float]) -> str:
+    """What the expected response of these fitted rows is per."""
+    words = ""
+    if "trials" in given:
+        words += f" in {given['trials']:g} trials"
+    elif "trials" in rows.options:
+        words += " per trial"
+    if "exposure" in given:
+        words += f" at exposure {given['exposure']:g}"
+    elif "exposure" in rows.options:
+        words += " per unit exposure"
+    return words
+
+
+def quantity(scenarios: Scenarios) -> str:
+    expected = f"expected {scenarios.columns.spec.response}"
+    per = unit(scenarios.columns.fitted, scenarios.question.options)
+    return {
+        "prediction": expected + per,
+        "slope": f"slope of {expected}{per} in {scenarios.question.of}",
+        "ratio": f"ratio of {expected}",
+    }.get(str(scenarios.question.kind), f"difference in {expected}{per}")
+
+
+def conditions(scenarios: Scenarios) -> list[str]:
+    """Sentences on the rows averaged over, the values held fixed, and the group effects."""
+    return [sentence for sentence in (_rows(scenarios), _held(scenarios), *_groups(scenarios)) if sentence]
+
+
+def _rows(scenarios: Scenarios) -> str | None:
+    question, source = scenarios.question, scenarios.source
+    if not question.average:
+        return None
+    rows = f"the {len(source):,} " + ("fitted rows" if question.data is None else "rows of data")
+    weighted = f", weighted by {' x '.join(source.weighted_by)}" if source.weighted_by else ""
+    if scenarios.own_rows:
+        return f"Averaged within each {question.by} over {rows}{weighted}."
+    if question.by is not None:
+        return f"Averaged over {rows}{weighted}, with {question.by} set to its quartiles."
+    return f"Averaged over {rows}{weighted}."
+
+
+def _held(scenarios: Scenarios) -> str | None:
+    question, held = scenarios.question, dict(scenarios.held)
+    if question.kind == "slope" and question.values is None and not question.average:
+        held = {question.of: scenarios.values[0]} | held
+    if "offset" in question.options:
+        held = {"offset": question.options["offset"]} | held
+    elif not question.average and "offset" in scenarios.columns.reader.options:
+        held = {"offset": float(scenarios.population.offset[0])} | held
+    entries = [f"{name} = {shown(value)}" for name, value in held.items()]
+    spelled = max(MOST_NAMED, len(question.at) + 2)
+    if len(entries) > spelled:
+        entries = [*entries[:spelled], f"and {len(entries) - spelled} more at typical values"]
+    return f"Held fixed: {', '.join(entries)}." if entries else None
+
+
+def _groups(scenarios: Scenarios) -> list[str]:
+    factors, nesting = [group.factor for group in scenarios.columns.spec.groups], scenarios.nesting
+    named = [*(factors[position] for position in sorted(nesting.groups)), *nesting.factors]
+    sentences = [f"The named level's own effects of {', '.join(named)} apply."] if named else []
+    if rest := ", ".join(factor for position, factor in enumerate(factors) if position not in nesting.groups):
+        treatment = {
+            "population": "are integrated out",
+            True: "are those of each row's own level"
+            if scenarios.question.average
+            else "are averaged over the rows' own levels",
+            False: "are zero, as in a typical group",
+        }[scenarios.question.groups or False]
+        sentences.append(f"The effects of {rest} {treatment}.")
+    return sentences

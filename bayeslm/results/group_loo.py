@@ -1,0 +1,141 @@
+"""Cross-validation that leaves out one group of rows at a time, and predicts its rows jointly."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate
+from operator import add
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from bayeslm import parallel, progress, streams
+from bayeslm.answer import Answer, Exact
+from bayeslm.errors import DataError, FitError, ModelError
+from bayeslm.frames.columns import in_order, read_column
+from bayeslm.frames.reader import Reader
+from bayeslm.frames.table import aligned
+from bayeslm.numerics import Array, expit, log_mean_exp
+from bayeslm.results import loo
+from bayeslm.results.effects.columns import Columns, positions
+from bayeslm.results.held_out import HeldOut
+from bayeslm.spec import Data, Spec
+from bayeslm.spec.data import Absent
+
+type Refit = Callable[[Spec], Answer]
+
+# Bridge sampling has a standard error of about 1 / √overlap, where the overlap counts draws. Below this it is flagged.
+LEAST_OVERLAP = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    labels: pd.Index
+    codes: Array  # each fitted row's position among the labels
+
+    @classmethod
+    def of(cls, spec: Spec, reader: Reader, by: object) -> "Folds":
+        """`by` names a column that the model uses, or holds a label for each fitted row."""
+        rows, name = spec.data.rows("loo()"), "group"
+        if isinstance(by, str):
+            name, by = by, _used_column(spec, reader, by)
+        column = read_column(aligned(by, "by", rows.index, len(rows)), name)
+        if column.missing.any():
+            raise DataError(f"by is missing in row {rows.index[column.missing.argmax()]}. Give every row a group.")
+        labels = in_order(column.seen)
+        if len(labels) < 2:
+            raise DataError(f"Every row has the {name} {labels[0]!r}, so none would be left to fit. Give two or more.")
+        return cls(pd.Index(labels, name=name), positions(column.as_array(), labels))
+
+    @cached_property
+    def members(self) -> list[Array]:
+        return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1])
+
+
+def holds_column(spec: Spec, reader: Reader, by: object) -> bool:
+    return isinstance(by, str) and spec.variable == "beta" and by in Columns.of(spec, reader).values
+
+
+def _used_column(spec: Spec, reader: Reader, name: str) -> Array:
+    try:
+        columns = Columns.of(spec, reader)
+        columns.require(name)
+    except ModelError as error:
+        known = f"{error} " if spec.variable == "beta" else ""
+        raise ModelError(f"{known}A model keeps no other column, so pass its values: by=frame[{name!r}].") from None
+    return columns.values[name]
+
+
+def pointwise(answer: Answer, folds: Folds, chains: Callable[[], Array], refit: Refit, seed: int) -> loo.Pointwise:
+    if answer.exact is not None:
+        return _exactly(answer.exact, folds, refit)
+    spec, drawn = answer.spec, chains()
+    theta, tail, count = drawn.reshape(-1, drawn.shape[2]), loo.tail_length(drawn), len(folds.labels)
+    elpd, fitted, shape = np.empty((3, count))
+    refitted = np.zeros(count, dtype=bool)
+    for k, members in enumerate(folds.members):
+        held, rng = HeldOut.of(spec, members, theta), streams.stream(seed, "held out", members)
+        with np.errstate(all="ignore"):
+            inside = held.log_ratios(theta)
+            elpd[k], fitted[k], shape[k] = loo.smoothed(inside[None].copy(), tail)[:, 0]
+            if held.has_own_effects:
+                fitted[k] = log_mean_exp(held.log_ratios(theta, rng))
+            if shape[k] > loo.good_k(len(theta)) or not np.isfinite(elpd[k]):
+                outside = held.log_ratios(_without(spec, folds, k, refit).draw(len(theta), rng), rng)
+                elpd[k], overlap = _bridge(inside, outside)
+                shape[k], refitted[k] = 0.0 if overlap >= LEAST_OVERLAP else np.inf, True
+        progress.report(k + 1, count)
+    return loo.Pointwise(elpd, fitted, shape, np.ones(count), len(theta), folds.labels, refitted)
+
+
+def _without(spec: Spec, folds: Folds, k: int, refit: Refit) -> Answer:
+    """The posterior from the other groups' rows, under the same priors."""
+    try:
+        with progress.shown("refitting", enabled=False):
+            return refit(replace(spec, data=Data([spec.data.rows("")[folds.codes != k]])))
+    except (ModelError, FitError) as error:
+        raise type(error)(f"Without the rows of {folds.labels.name} {folds.labels[k]!r}: {error}") from None
+
+
+def _bridge(inside: Array, outside: Array) -> tuple[float, float]:
+    """The log ratio of two normalising constants, by the optimal bridge (Meng and Wong, 1996), and the overlap.
+
+    The arguments are the log ratio of the two densities at equally many draws from the first and from the second.
+    """
+
+    def imbalance(estimate: float) -> float:
+        return float(expit(outside - estimate).sum() - expit(estimate - inside).sum())
+
+    finite = np.concatenate([inside, outside[np.isfinite(outside)]])
+    estimate = brentq(imbalance, finite.min() - 50, finite.max() + 50) if np.isfinite(outside).any() else -np.inf
+    return estimate, float(expit(estimate - inside).sum())
+
+
+def _exactly(answer: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:
+    """p(group | others) is the evidence of all rows over that of the others."""
+    spec, rows, count = answer.spec, answer.spec.data.rows(""), len(folds.labels)
+    whole, elpd, fitted = answer.log_evidence[0], np.empty(count), np.full(count, np.nan)
+
+    def evidence(statistic: object) -> float:
+        return type(answer)(replace(spec, data=Data([Absent()], {answer.statistic_name: statistic}))).log_evidence[0]
+
+    with np.errstate(all="ignore"), parallel.serial_blas():
+        if rows.noise_cov is None:
+            total = spec.data.statistic(answer.statistic_name, answer.statistic)
+            fitted[:] = [evidence(total + answer.statistic(rows[members])) - whole for members in folds.members]
+        if rows.noise_cov is None and spec.priors.proper:
+            others = map(evidence, _all_but_each([answer.statistic(rows[members]) for members in folds.members]))
+        else:  # the other rows must be seen, to check that they leave a proper posterior
+            others = (_without(spec, folds, k, refit).log_evidence[0] for k in range(count))
+        for k, other in enumerate(others):
+            elpd[k] = whole - other
+            progress.report(k + 1, count)
+    return loo.Pointwise(elpd, fitted, None, np.ones(count), 0, folds.labels)
+
+
+def _all_but_each[T](parts: Sequence[T]) -> Iterator[T]:
+    """For each part, the sum of the others, from running sums: statistics add, but do not subtract."""
+    before = [None, *accumulate(parts[:-1], add)]
+    after = [*reversed(list(accumulate(reversed(parts[1:]), add))), None]
+    return (reduce(add, [side for side in sides if side is not None]) for sides in zip(before, after))

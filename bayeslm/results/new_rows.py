@@ -1,0 +1,104 @@
+"""The rows that a prediction is asked for, and the effects of any group levels that are new in them."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayeslm import limits
+from bayeslm.errors import ModelError
+from bayeslm.frames.partitioned import is_partitioned
+from bayeslm.frames.reader import Purpose, Reader
+from bayeslm.frames.table import Table
+from bayeslm.numerics import Array
+from bayeslm.spec import Rows, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    rows: Rows
+    table: Table | None  # None for the fitted rows
+    fitted: Spec
+    spec: Spec  # with the new group levels after the fitted ones
+
+    @classmethod
+    def read(
+        cls,
+        spec: Spec,
+        reader: Reader,
+        data: tuple[object, ...],
+        options: Mapping[str, object],
+        *,
+        groups: bool,
+        purpose: Purpose = "predict",
+    ) -> Self:
+        """Without `data`: the fitted rows, or the next observation of a model with one unknown."""
+        if not isinstance(groups, bool | np.bool_):
+            raise ModelError(
+                f"groups must be True or False here; got {groups!r}. For the mean over the population of groups, "
+                "use effects(..., groups='population')."
+            )
+        if any(map(is_partitioned, data)):
+            raise ModelError("Only predict() takes partitioned rows. Use map_partitions, or compute() a part of them.")
+        if purpose == "predict" and not data and spec.variable == "beta":
+            if given := [name for name, value in options.items() if value is not None]:
+                raise ModelError(
+                    f"{given[0]}= describes new rows. Pass them too, as in predict(frame, {given[0]}=...)."
+                )
+            rows = spec.data.rows("Prediction for the fitted rows")
+            return cls(rows if groups else replace(rows, groups=()), None, spec, spec)
+        if spec.groups and not groups:
+            reader = replace(reader, population_only=True)  # type: ignore[call-arg]
+        rows, table, reader = reader.read(data, options, purpose)
+        return cls(rows, table, spec, replace(spec, groups=reader.groups))
+
+    @property
+    def index(self) -> pd.Index:
+        """Of all the rows that were given, kept or not."""
+        return self.rows.index if self.table is None else self.table.everything
+
+    @property
+    def alone(self) -> Rows:
+        """The rows, each with its own share of any correlated noise."""
+        rows = self.rows
+        if rows.noise_cov is None:
+            return rows
+        return replace(rows, noise_cov=None, options=rows.options | {"sigma": np.sqrt(rows.noise_variance)})
+
+    @property
+    def is_new(self) -> list[Array]:
+        """For each grouping factor, which rows (n,) have a level that was not fitted."""
+        return [each.level >= len(group.levels) for each, group in zip(self.rows.groups, self.fitted.groups)]
+
+    def by_draw(self, values: Array) -> pd.DataFrame:
+        """Values (draws, kept rows) under the caller's row labels."""
+        return pd.DataFrame(spread_out(values, self.table), columns=self.index, copy=False)
+
+    def extend(self, theta: Array, seed: int) -> Array:
+        """The draws, with effects for new levels drawn from their group distribution and seeded by their labels."""
+        fitted, wider = self.fitted, self.spec
+        if len(wider.names) == len(fitted.names):
+            return theta
+        limits.check_draws(len(theta), len(wider.names), "group levels")
+        parts = [theta[:, : len(fitted.population)]]
+        for group, place, known in zip(wider.groups, fitted.scale_places, fitted.effects(theta)):
+            standard = np.empty((*known.shape[:2], len(group.levels) - known.shape[2]))
+            for i, label in enumerate(group.levels[known.shape[2] :]):
+                rng = np.random.default_rng([seed, zlib.crc32(f"{group.factor}|{label}".encode())])
+                standard[:, :, i] = rng.standard_normal(known.shape[:2])
+            parts.append(
+                np.concatenate([known, group.cholesky(theta[:, place]) @ standard], axis=2).reshape(len(theta), -1)
+            )
+        return np.hstack(parts)
+
+
+def spread_out(values: Array, table: Table | None) -> Array:
+    """Values (..., kept rows) on all the rows that were given, with nan for those left out."""
+    if table is None or table.kept is None:
+        return values
+    full = np.full((*values.shape[:-1], len(table.everything)), np.nan)
+    full[..., table.kept] = values
+    return full

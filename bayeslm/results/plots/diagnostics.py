@@ -1,0 +1,96 @@
+"""Plots of the parameters and of the residuals."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage, special
+
+from bayeslm import progress
+from bayeslm.answer import Answer, Exact
+from bayeslm.domains import REAL, UNIT
+from bayeslm.errors import FitError, ModelError
+from bayeslm.numerics import Array, interval_levels
+from bayeslm.results.captioned import percent
+from bayeslm.results.plots.figures import MOST_PANELS, MOST_POINTS, axes_or_new, literal, panels, positions
+from bayeslm.spec import Data, Spec
+from bayeslm.spec.simulate import stated_prior_draws
+
+
+def _smooth_density(draws: Array, grid: Array) -> Array:
+    counts = np.histogram(draws, len(grid), (grid[0], grid[-1]))[0]
+    width = np.subtract(*np.quantile(draws, [0.75, 0.25])) * len(draws) ** -0.2 * 0.8 / (grid[1] - grid[0])
+    return ndimage.gaussian_filter1d(counts / len(draws) / (grid[1] - grid[0]), np.clip(width, 1, len(grid) / 2))
+
+
+def prior_posterior(answer: Answer, names: Any, rng: np.random.Generator) -> Any:
+    spec = answer.spec
+    chosen = positions(names, spec.names, spec.population[:MOST_PANELS])
+    low, high = answer.quantile(np.array([0.002, 0.998]))
+    own = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
+    supports = [getattr(own.get(name), "support", UNIT if spec.variable == "p" else REAL) for name in spec.names]
+    first = np.maximum(low - (high - low) * 0.6, [support.low for support in supports])
+    last = np.minimum(high + (high - low) * 0.6, [support.high for support in supports])
+    correlations = np.char.startswith(spec.names, "corr(")
+    first = np.where(correlations, np.maximum(first, -1), first)
+    last = np.where(correlations, np.minimum(last, 1), last)
+    grids = np.linspace(first, last, 302)[1:-1]
+    curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
+    drawn = stated_prior_draws(spec, max(2_000_000 // len(spec.names), 2000), rng) if spec.priors.proper else None
+    figure, axes = panels(len(chosen))
+    for ax, i in zip(axes, chosen):
+        grid, prior = grids[:, i], own.get(spec.names[i])
+        curve = _smooth_density(answer.draws[:, i], grid) if curves is None else curves[:, i]  # type: ignore[attr-defined]
+        ax.fill_between(grid, curve, alpha=0.35, color="C0", linewidth=0, label="posterior")
+        ax.plot(grid, curve, color="C0")
+        if hasattr(prior, "support") and prior.proper:  # type: ignore[union-attr]
+            ax.plot(grid, np.exp(prior.log_density(grid)), "C1--", label="prior")  # type: ignore[union-attr]
+        elif drawn is not None:
+            ax.plot(grid, _smooth_density(drawn[:, i], grid), "C1--", label="prior")
+        ax.set(title=literal(spec.names[i]), yticks=[], ylim=(0, 1.15 * np.nanmax(curve[np.isfinite(curve)])))
+        ax.spines["left"].set_visible(False)
+    figure.legend(
+        *max((ax.get_legend_handles_labels() for ax in axes), key=lambda pair: len(pair[0])),
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+    )
+    return figure
+
+
+def residuals(fitted: pd.Series, standardised: pd.Series) -> Any:
+    figure, (against, normal) = panels(2, size=(4.2, 3.2))
+    step = len(fitted) // MOST_POINTS + 1
+    against.scatter(fitted.iloc[::step], standardised.iloc[::step], s=12, alpha=0.6, linewidths=0)
+    against.axhline(0, color="0.5", linewidth=1)
+    against.set(xlabel="fitted value", ylabel="standardised residual")
+    ordered = np.sort(standardised.dropna())
+    ranks = np.unique(
+        np.r_[np.arange(len(ordered))[::step], np.arange(len(ordered))[:50], np.arange(len(ordered))[-50:]]
+    )
+    normal.scatter(special.ndtri((ranks + 0.5) / len(ordered)), ordered[ranks], s=12, alpha=0.6, linewidths=0)
+    normal.axline((0, 0), slope=1, color="0.5", linewidth=1)
+    normal.set(xlabel="Normal quantile", ylabel="ordered residual")
+    return figure
+
+
+def learning(spec: Spec, refit: Callable[[Spec], Answer], name: str | None, prob: float, ax: Any) -> Any:
+    (position,) = positions(name, spec.names, spec.coefficients[-1:] or spec.names[:1])
+    rows, levels = spec.data.rows("plot_learning()"), np.append(interval_levels(prob), 0.5)
+    counts, found = np.unique(np.geomspace(1, len(rows), 20).round().astype(int)), {}
+    for step, count in enumerate(counts):
+        try:
+            found[count] = refit(replace(spec, data=Data([rows[:count]]))).quantile(levels)[:, position]
+        except (ModelError, FitError):  # too few rows as yet for a proper posterior
+            continue
+        progress.report(step + 1, len(counts))
+    ax, (lower, upper, median) = axes_or_new(ax), np.transpose(list(found.values()))
+    ax.fill_between(list(found), lower, upper, color="C0", alpha=0.35, linewidth=0, label=f"{percent(prob)} interval")
+    ax.vlines(list(found), lower, upper, color="C0", linewidth=0.8)
+    ax.plot(list(found), median, "C0.-", label="median")
+    ax.set(xscale="log", xlabel="rows seen", ylabel=literal(spec.names[position]))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.legend(frameon=False)
+    return ax

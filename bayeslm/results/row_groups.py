@@ -1,0 +1,112 @@
+"""The groups of an ArviZ tree that have a value for each row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslm import parallel
+from bayeslm.frames.reader import Reader
+from bayeslm.numerics import Array
+from bayeslm.results.effects.columns import Columns
+from bayeslm.results.simulation import expected_responses
+from bayeslm.spec import Rows, Spec
+from bayeslm.spec.names import variable_name
+from bayeslm.spec.simulate import responses
+
+type Variables = dict[str, tuple[tuple[str, ...], Array]]  # by name: the dims and the values
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+@dataclass(frozen=True, eq=False)
+class RowGroups:
+    """Methods take `chains` (chain, draw, size)."""
+
+    spec: Spec
+    reader: Reader
+    rows: Rows  # with their repeats written out
+    censor: bool  # whether simulated responses are censored as the observed ones were
+
+    def _response(self, values: Array, shape: tuple[int, ...]) -> Variables:
+        if self.spec.observation.family.discrete and np.all(values < 2**62):
+            values = values.astype(np.int64)
+        return {self.spec.response_variable: ((*SAMPLE_DIMS[: len(shape)], "row"), values.reshape(*shape, -1))}
+
+    def observed(self) -> Variables:
+        return self._response(self.rows.y.copy(), ())
+
+    def predictive(self, chains: Array, rng: np.random.Generator) -> Variables:
+        drawn = responses(self.spec, self.rows, chains.reshape(-1, chains.shape[2]), rng)
+        if self.censor:
+            _censor(drawn, self.rows, rng)
+        return self._response(drawn, chains.shape[:2])
+
+    def log_likelihood(self, chains: Array) -> Variables:
+        spec, rows, theta, shape = self.spec, self.rows, chains.reshape(-1, chains.shape[2]), chains.shape[:2]
+        if rows.noise_cov is not None:
+            return {spec.response_variable: (SAMPLE_DIMS, spec.log_likelihood(rows, theta).reshape(shape))}
+        values = np.empty((len(theta), len(rows)))
+
+        def fill(some: slice) -> None:
+            values[some] = spec.log_likelihood(rows, theta[some])
+
+        parallel.each(fill, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))
+        return {spec.response_variable: ((*SAMPLE_DIMS, "row"), values.reshape(*shape, -1))}
+
+    def expected(self, chains: Array) -> Variables:
+        """Each row's expected response, and the root mean variance around it: what ArviZ's R² takes."""
+        spec, rows, theta, shape = self.spec, self.rows, chains.reshape(-1, chains.shape[2]), chains.shape[:2]
+        mu = expected_responses(spec, rows, theta)
+
+        def mean_variance(some: slice) -> Array:
+            parameters = spec.observation.parameters(rows, spec.extras(theta[some]))
+            variance = spec.observation.family.variance(mu[some] / rows.option("trials"), **parameters)
+            return (variance if rows.noise_cov is None else variance * rows.noise_variance).mean(axis=1)
+
+        variance = parallel.each(mean_variance, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))
+        return {
+            "mu": ((*SAMPLE_DIMS, "row"), mu.reshape(*shape, -1)),
+            "residual_sd": (SAMPLE_DIMS, np.sqrt(np.concatenate(variance)).reshape(shape)),
+        }
+
+    def constants(self) -> Variables:
+        spec, rows = self.spec, self.rows
+        found: Variables = {
+            name: (("row",), np.broadcast_to(values, len(rows)).copy()) for name, values in rows.options.items()
+        }
+        if "censored" in rows.options:
+            # ArviZ's Kaplan-Meier curve looks under the response's name for whether each event was seen.
+            seen = np.ones(len(rows)) if self.censor else 1 - found["censored"][1]
+            found[spec.response_variable] = ("row",), seen.astype(np.int64)
+        if spec.variable != "beta" or not spec.coefficients:
+            return found
+        found["X"] = ("row", "coef"), rows.X.copy()
+        return self._numeric_predictors({*found}) | found  # ArviZ's plot_lm takes the first by default
+
+    def _numeric_predictors(self, taken: set[str]) -> Variables:
+        columns = Columns.of(self.spec, self.reader)
+        repeats = np.broadcast_to(columns.fitted.option("freq_weights"), len(columns.fitted)).astype(int)
+        taken = taken | {"row", "coef", "observed", *SAMPLE_DIMS, self.spec.response_variable}
+        found: Variables = {}
+        for name in columns.predictors:
+            values, key = columns.values[name], variable_name(name)
+            if values.dtype != object and np.ptp(values):
+                found[f"{key}_column" if key in taken else key] = ("row",), np.repeat(values, repeats)
+        return found
+
+
+def _censor(drawn: Array, rows: Rows, rng: np.random.Generator) -> None:
+    """Cut responses (m, n) off as in the conditional bootstrap (Davison and Hinkley, 1997, section 3.5).
+
+    A censored row keeps its bound. Any other gets one beyond its response, from the Kaplan-Meier estimate of the
+    bounds' distribution.
+    """
+    censored = np.broadcast_to(rows.option("censored"), len(rows)) != 0
+    bounds, counts = np.unique(rows.y[censored], return_counts=True)
+    at_risk = counts + len(rows) - np.searchsorted(np.sort(rows.y), bounds, "right")
+    beyond = np.cumprod(1 - counts / at_risk)  # P(bound > each of bounds)
+    reached = np.append(1.0, beyond)[np.searchsorted(bounds, rows.y)]
+    for span in parallel.spans(len(drawn), parallel.BLOCK_CELLS // len(rows)):
+        levels = reached * rng.random(drawn[span].shape)
+        limit = np.append(bounds, np.inf)[np.searchsorted(-beyond, -levels)]
+        np.minimum(drawn[span], np.where(censored, rows.y, limit), out=drawn[span])
