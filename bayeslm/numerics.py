@@ -48,8 +48,8 @@ def sorted_quantiles(ordered: Array, levels: Array) -> Array:
     return np.moveaxis(below + (position % 1) * (above - below), -1, 0)
 
 
-def weighted_quantiles(values: Array, weights: Array, levels: Array, *, counts: bool) -> Array:
-    """Quantiles (k,) of `values` (n,).
+def weighted_quantiles(values: Array, weights: Array, levels: Array, *, counts: bool, nearest: bool = False) -> Array:
+    """Quantiles (k,) of `values` (n,); with `nearest`, each is one of the values.
 
     If the weights are `counts`, they are NumPy's for the values written out. Otherwise they invert the weighted
     distribution function, which the weights' units do not change.
@@ -57,12 +57,12 @@ def weighted_quantiles(values: Array, weights: Array, levels: Array, *, counts: 
     order = np.argsort(values)
     ordered, reached = values[order], np.cumsum(weights[order])
     if counts:
-        position = levels * (reached[-1] - 1)
+        position = np.round(levels * (reached[-1] - 1)) if nearest else levels * (reached[-1] - 1)
         below, above = (ordered[np.searchsorted(reached, end(position), "right")] for end in (np.floor, np.ceil))
         return below + (position % 1) * (above - below)
     # Where a level falls between two values, rounding must not decide which one it gets.
     below, above = (ordered[np.searchsorted(reached / reached[-1], levels + slack)] for slack in (-1e-10, 1e-10))
-    return (below + above) / 2
+    return below if nearest else (below + above) / 2
 
 
 def probabilities(values: Any, name: str) -> Array:

@@ -332,18 +332,7 @@ class Posterior:
         g
         b - a   3.0  1.0   1.36   4.64
         """
-        question = Question(
-            of=of,
-            kind=kind,
-            values=values,
-            at={} if at is None else at,
-            by=by,
-            average=average,
-            groups=groups,
-            data=data,
-            weights=weights,
-            options=row_options,
-        )
+        question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
         found = self._effects(Columns.of(self._answer.spec, self._reader), question, seed)
         return found.draws() if draws else found.table(prob)
 
@@ -423,17 +412,24 @@ class Posterior:
         of: str,
         kind: str | None = "prediction",
         *,
+        values: ArrayLike | None = None,
+        at: Mapping[str, Label] | None = None,
+        by: str | None = None,
+        average: bool | None = None,
+        groups: Groups | None = None,
+        data: object = None,
+        weights: str | ArrayLike | None = None,
         prob: float = 0.9,
         seed: Seed = None,
         ax: "Axes | None" = None,
-        **keywords: Any,
+        **row_options: float,
     ) -> "Axes":
-        """Axes that show `effects(of, kind, **keywords)`: a curve over a number, also of a slope, and dots for levels."""
+        """Axes that show `effects`: a curve over a number, also of its slope, and dots for levels, sorted if many."""
         from bayeslm.results.plots import effects
 
         columns = Columns.of(self._answer.spec, self._reader)
-        question = effects.for_plotting(Question.from_keywords(of, kind, keywords), columns)
-        return effects.plot(self._effects(columns, question, seed), prob, ax)
+        question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
+        return effects.plot(self._effects(columns, effects.for_plotting(question, columns), seed), prob, ax)
 
     def plot_residuals(self) -> Any:
         """A Figure with `residuals` against the fitted values, and their Normal QQ plot."""

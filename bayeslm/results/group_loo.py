@@ -125,7 +125,8 @@ def _exactly(answer: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:
             total = spec.data.statistic(answer.statistic_name, answer.statistic)
             fitted[:] = [evidence(total + answer.statistic(rows[members])) - whole for members in folds.members]
         if rows.noise_cov is None and spec.priors.proper:
-            others = map(evidence, _all_but_each([answer.statistic(rows[members]) for members in folds.members]))
+            statistics = [answer.statistic(rows[members]) for members in folds.members]
+            others = (evidence(statistic) for statistic in _all_but_each(statistics))
         else:  # the other rows must be seen, to check that they leave a proper posterior
             others = (_without(spec, folds, k, refit).log_evidence[0] for k in range(count))
         for k, other in enumerate(others):

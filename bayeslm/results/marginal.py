@@ -35,7 +35,7 @@ def mean(observation: Observation, eta: Array, variance: Array | None) -> Array:
     """For `eta` (m, n), and `variance` (m, n) or (m, 1). It is nan outside the family's range."""
     if variance is None or observation.is_identity:
         return observation.mean(eta)
-    if observation.link.name == "log":
+    if observation.is_log:
         return observation.mean(eta + variance / 2)
     return _normal_means(observation.link.mean, eta, np.sqrt(variance), tilted=False)[0]
 
@@ -45,7 +45,7 @@ def slope(observation: Observation, eta: Array, variance: Array | None, d_eta: A
     if variance is None or observation.is_identity:
         inside = observation.feasible(eta) if observation.bounded else True
         return np.where(inside, observation.mean_slope(eta) * d_eta, np.nan)
-    if observation.link.name == "log":
+    if observation.is_log:
         return observation.mean(eta + variance / 2) * (d_eta + d_variance / 2)
     sd = np.sqrt(variance)
     plain, tilted = _normal_means(observation.mean_slope, eta, sd, tilted=bool(d_variance.any()))

@@ -22,7 +22,7 @@ from bayeslm.spec import Membership, Rows, Spec
 from bayeslm.spec.data import Absent, Data
 
 COLUMNS = ["mean", "mean_lower", "mean_upper", "sd", "lower", "upper"]
-# A moment is withheld once a single draw of the parameters makes up this share of it. The sd may be rougher than the mean.
+# A moment is withheld once one draw of the parameters makes up this share of it. An sd may be rougher than a mean.
 LARGEST_SHARE = {"mean": 0.01, "sd": 0.05}
 LARGEST_SHARE_DRAWS = 4000  # the number of draws for which those shares are set
 
@@ -142,7 +142,7 @@ def _withhold_unstable_moments(values: Array, new: NewRows, theta: Array) -> Non
 
     def shares(span: slice) -> Array:
         eta, variance = spec.predictor(rows[span], theta), covariances @ products[:, span]
-        if observation.link.name == "log":
+        if observation.is_log:
             logs = np.array([eta + variance / 2, 2 * (eta + variance)])
         else:
             logs = np.log((eta - np.median(eta, axis=0)) ** 2 + variance) * np.array([0.5, 1])[:, None, None]

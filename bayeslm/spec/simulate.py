@@ -85,7 +85,7 @@ def responses(spec: Spec, rows: Rows, theta: Array, rng: np.random.Generator) ->
 
 
 def _random(family: Family, rng: np.random.Generator, mean: Array, parameters: Parameters) -> Array:
-    """Heavy-tailed priors reach means that round to 0 or overflow. A response there is its mean, not nan or an error."""
+    """Heavy-tailed priors reach means that round to 0 or overflow. A response there is its mean, and never nan."""
     extreme = ~(np.abs(mean) < LARGEST_MEAN)
     if family.domain is POSITIVE and not family.discrete:
         extreme |= mean < 1 / LARGEST_MEAN

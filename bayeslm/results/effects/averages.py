@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import linalg, sparse
@@ -91,10 +91,14 @@ class Averages:
             return []
         return [position for position in range(len(self.spec.groups)) if not self.scenarios.applies(position)]
 
+    @property
+    def _batch_rows(self) -> int:
+        return BATCH_CELLS // (len(self.spec.coefficients) + 8)  # a row costs about eight numbers besides its design
+
     def _batches(self, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
-        most, start, rows = BATCH_CELLS // (len(self.spec.coefficients) + 8), 0, 0
+        start, rows = 0, 0
         for position, cell in enumerate(cells):
-            if rows and rows + len(cell.members) > most:
+            if rows and rows + len(cell.members) > self._batch_rows:
                 yield cells[start:position]
                 start, rows = position, 0
             rows += len(cell.members)
@@ -112,6 +116,10 @@ class Averages:
         return rows, change, stacked.weights
 
     def _directly(self, cells: Sequence[Cell]) -> Array:
+        if len(cells) == 1 and len(spans := parallel.spans(len(cells[0].members), self._batch_rows)) > 1:
+            whole = cells[0]
+            parts = (replace(whole, members=whole.members[span], shares=whole.shares[span]) for span in spans)
+            return reduce(np.add, (self._directly([part]) for part in parts))
         rows, change, shares = self._read(cells)
         owner = np.repeat(np.arange(len(cells)), [len(cell.members) for cell in cells])
         if self._is_linear:
@@ -119,14 +127,20 @@ class Averages:
             return self._mean_predictor(rows if change is None else change, averaging)
         here, slope = self._predictors(rows, rows), None if change is None else self._predictors(change, rows)
         tiles = [
-            (here[span], slope and slope[span], shares[span], *np.unique(owner[span], return_index=True))
+            (
+                here[span],
+                None if slope is None else slope[span],
+                shares[span],
+                *np.unique(owner[span], return_index=True),
+            )
             for span in parallel.spans(len(rows), TILE_ROWS)
         ]
 
         def for_draws(draws: slice) -> Array:
             sums = np.zeros((len(cells), draws.stop - draws.start))
             for tile, tile_slope, weights, owners, starts in tiles:
-                values = self._response(*self._at(tile, draws), tile_slope and self._at(tile_slope, draws))
+                change = None if tile_slope is None else self._at(tile_slope, draws)
+                values = self._response(*self._at(tile, draws), change)
                 sums[owners] += np.add.reduceat(values * weights, starts, axis=1).T
             return sums
 

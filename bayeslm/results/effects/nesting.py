@@ -33,9 +33,10 @@ class Nesting:
             if not any(key in columns.grouping[position] for position in self.groups):
                 self._add_groups([self._with_outer_columns(key, named)])
         for name in columns.predictors:
-            if name not in named and columns.levels(name) is not None:
-                if settling := [each for each in candidates if self._settle(each, self._coded(name))]:
-                    self.factors[name] = settling[0]
+            if name in named or columns.levels(name) is None:
+                continue
+            if settling := [each for each in candidates if self._settle(each, self._coded(name))]:
+                self.factors[name] = settling[0]
         # Named columns whose values must occur together, since one lies within the other or they share a level.
         self._together = {*self.groups.values(), *self.factors.values()}
         self._together |= {(a, b) for a in keys for b in keys if a != b and self.is_within(a, b)}
@@ -103,4 +104,6 @@ class Nesting:
         wanted = " and ".join(f"{name} = {settings[name]!r}" for name in names)
         levels = self.columns.levels(names[0]) or []
         hint = f"{suggestion(settings[names[0]], levels)} The levels are {listing(levels)}." if len(names) == 1 else ""
-        raise ModelError(f"No fitted row has {wanted}.{hint} For a new group level, use predict() or mean_draws().")
+        raise ModelError(
+            f"No fitted row has {wanted}.{hint} For a new group level, use mean_draws(), or data= with groups=True."
+        )

@@ -38,14 +38,9 @@ class Population:
     def with_values(self, values: Mapping[str, Array]) -> Self:
         return replace(self, values={**self.values, **values})
 
-    def quantiles(self, column: str, levels: Array) -> Array:
+    def quantiles(self, column: str, levels: Array, *, nearest: bool = False) -> Array:
         counts = set(self.weighted_by) <= {"freq_weights", "trials"}
-        return weighted_quantiles(self.values[column], self.weights, levels, counts=counts)
-
-    def nearest_quantiles(self, column: str, levels: Array) -> Array:
-        """Quantiles that are values of the column, such as whole years."""
-        seen = np.unique(self.values[column])
-        return np.unique(seen[np.abs(seen - self.quantiles(column, levels)[:, None]).argmin(axis=1)])
+        return weighted_quantiles(self.values[column], self.weights, levels, counts=counts, nearest=nearest)
 
     def typical(self, column: str, levels: list[Label] | None) -> Label:
         """A number's mean, or a factor's most common level: the first of them, if several are as common."""

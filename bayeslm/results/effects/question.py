@@ -1,7 +1,7 @@
 """What is asked of `effects`, checked and with its defaults filled in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ COMPARISONS = ("difference", "ratio", "pairwise")
 type Groups = bool | Literal["population"]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Question:
     """The arguments of `Posterior.effects`."""
 
@@ -32,13 +32,6 @@ class Question:
     data: object = None
     weights: str | ArrayLike | None = None
     options: Mapping[str, float] = field(default_factory=dict)
-
-    @classmethod
-    def from_keywords(cls, of: str, kind: str | None, keywords: Mapping[str, object]) -> Self:
-        """Any keyword that is not a field is a row option."""
-        given = {name: value for name, value in keywords.items() if value is not None}
-        own = {each.name: given.pop(each.name) for each in fields(cls) if each.name in given and each.name != "options"}
-        return replace(cls(of=of, kind=kind), **own, options=given)
 
     @property
     def chosen(self) -> list[Label] | None:
@@ -67,7 +60,7 @@ class Question:
                 f"by={self.by!r} is the column whose effect is asked for. Leave by= out, or name another column; "
                 f"effects({self.of!r}, 'prediction') gives one result for each value."
             )
-        if twice := [name for name in (self.of, self.by) if name in self.at]:
+        if twice := [name for name in self.at if name in (self.of, self.by)]:
             way_out = "give values= instead" if twice[0] == self.of else "keep either at= or by="
             raise ModelError(f"{twice[0]!r} cannot both vary and be held at {self.at[twice[0]]!r}: {way_out}.")
         several = [name for name, value in self.at.items() if np.ndim(value)]

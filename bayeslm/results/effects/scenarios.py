@@ -48,7 +48,10 @@ class Scenarios:
         else:
             self.source, self.new_rows = other_rows(columns, question)
         self.named = [name for name in (question.of, question.by, *question.at) if name is not None]
-        self.nesting = Nesting(columns, self.named)
+        # With the fitted groups, a stratum of other rows has its own level already, and that may be a new one.
+        brings_levels = question.data is not None and question.groups is True and question.average
+        by_alone = [name for name in self.named if columns.only_groups(name)] == [question.by]
+        self.nesting = Nesting(columns, [] if brings_levels and by_alone else self.named)
         self.held = self._held_values()
         self.by_values, codes = self._by_values()
         self.own_rows = codes is not None
@@ -73,7 +76,7 @@ class Scenarios:
             raise DataError(f"{by!r} has missing values in data. Fill them in, or drop those rows.")
         levels = columns.levels(by) if by in columns.values else None
         if levels is None and values.dtype != object and by in columns.values and len(pd.unique(values)) > FEW_VALUES:
-            return list(population.nearest_quantiles(by, np.array([0.25, 0.5, 0.75]))), None
+            return list(np.unique(population.quantiles(by, np.array([0.25, 0.5, 0.75]), nearest=True))), None
         if not self.question.average and by not in columns.values:
             raise ModelError(f"by={by!r} is not in the model, so it can only split an average. Pass average=True.")
         levels = levels or []

@@ -35,7 +35,7 @@ def _difference(scenarios: Scenarios, stacked: Population, stretch: float) -> Ro
     """A central difference whose steps stay inside the data's range."""
     of = scenarios.question.of
     column, x = scenarios.columns.values[of], stacked.values[of].astype(float)
-    step = STEP * (column.std() or abs(column[0]) or 1.0)
+    step = np.full(len(x), STEP * (column.std() or abs(column[0]) or 1.0))
     if column.min() * column.max() > 0:  # a log or a reciprocal changes on the scale of x itself
         step = np.where(x == 0, step, np.minimum(step, STEP * np.abs(x)))
     step = stretch * np.maximum(step, 64 * np.spacing(np.abs(x)))

@@ -101,7 +101,7 @@ class Canvas:
         self, along: Array, series: Series, colour: str, *, width: float, alpha: float, label: str | None
     ) -> None:
         draw = self.ax.hlines if self.sideways else self.ax.vlines
-        draw(along, series.lower, series.upper, color=colour, linewidth=width, alpha=alpha, label=label)
+        draw(along, series.lower, series.upper, color=colour, linewidth=width, alpha=alpha, label=label or "")
 
     def reference(self, value: float) -> None:
         (self.ax.axvline if self.sideways else self.ax.axhline)(value, color="0.6", linewidth=1, zorder=0)

@@ -66,13 +66,12 @@ def _first_varying(columns: Columns, by: str | None) -> str:
 
 def _sizes(columns: Columns) -> dict[str, float]:
     """The bands are for a row of median size, and are shown with the data per trial or per unit exposure."""
-    fitted, sizes = columns.fitted, {}
+    fitted, sizes = columns.fitted, dict[str, float]()
     repeats = np.broadcast_to(fitted.option("freq_weights"), len(fitted))
     for name in ("trials", "exposure", "sigma", "var_weights"):
         if name in fitted.options:
             values = np.broadcast_to(fitted.options[name], len(fitted))
-            median = weighted_quantiles(values, repeats, np.array([0.5]), counts=True)[0]
-            sizes[name] = float(values[values <= median].max())
+            sizes[name] = float(weighted_quantiles(values, repeats, np.array([0.5]), counts=True, nearest=True)[0])
     return sizes
 
 
