@@ -401,11 +401,11 @@ class Posterior:
     ) -> "Axes":
         """Axes with the data against the column `x`, the fit, and bands for the mean and for a new observation.
 
-        A binary response is shown as proportions in bins of `x`.
+        A binary response is shown as proportions in bins of `x`, with the fit averaged over the rows.
         """
         from bayeslm.results.plots import fit
 
-        return fit.plot(self._predictor(None, True), x, by, prob, ax)
+        return fit.plot(self._predictor(None, True), self._theta, x, by, prob, ax)
 
     def plot_effects(
         self,

@@ -5,6 +5,7 @@ from scipy import stats
 
 import bayeslm as blm
 from tests.helpers import regression, simulated
+from tests.results.support import peak_megabytes
 from tests.test_update import BUILDERS
 
 A, Y = regression(12)
@@ -55,9 +56,28 @@ def test_psis_equals_arviz_and_leaves_out_one_repeat(family):
     np.testing.assert_allclose(ours.pareto_k, theirs.pareto_k, atol=1e-8)
 
 
+def test_millions_of_repeats_are_not_written_out():
+    posterior = blm.linear_model(A[:10], Y[:10], freq_weights=1e7).fit(seed=0)
+    found = posterior.loo()
+    assert peak_megabytes(posterior.loo) < 20
+    assert (found.n_data_points, found.elpd_i, found.pareto_k.size) == (10**8, None, 10)
+    fitted = stats.norm(A[:10] @ posterior.mean[:3], posterior.mean["sigma"]).logpdf(Y[:10])
+    assert found.elpd == pytest.approx(1e7 * fitted.sum(), rel=1e-6)
+
+
+def test_one_default_prior_leaves_no_bayes_factors():
+    frame, stated = simulated("gaussian")[0], {"beta": blm.Normal(0, 5), "sigma": blm.HalfNormal(1)}
+    fits = {formula: blm.glm(formula, frame, priors=stated).fit() for formula in ("y ~ 1", "y ~ x")}
+    assert blm.compare(fits)["log_bayes_factor"].notna().all()
+    table = blm.compare(fits | {"default": blm.glm("y ~ g", frame, priors={"beta": blm.Normal(0, 5)}).fit()})
+    assert table["log_bayes_factor"].isna().all()
+    assert "state every prior in every model: 'default' lacks 'sigma'" in str(table.round(1))
+
+
 def test_compare():
     frame = simulated("poisson", 150)[0]
-    fits = {formula: blm.glm(formula, frame, family="poisson").fit(seed=0) for formula in ("y ~ 1", "y ~ x")}
+    priors = {"beta": blm.Normal(0, 2)}
+    fits = {f: blm.glm(f, frame, family="poisson", priors=priors).fit(seed=0) for f in ("y ~ 1", "y ~ x")}
     ours, theirs = blm.compare(fits), az.compare({name: fit.to_arviz() for name, fit in fits.items()}, round_to="none")
     np.testing.assert_allclose(ours["elpd"], theirs["elpd"], rtol=1e-8)
     np.testing.assert_allclose(ours["diff_se"], theirs["dse"] * np.sqrt(150 / 149))  # ArviZ divides by n here

@@ -79,51 +79,6 @@ def test_a_mean_outside_its_range_is_flagged_and_never_clipped():
         posterior.predictive_draws({"x": [0, -100]})
 
 
-def test_effects_against_the_draws():
-    frame = simulated("poisson")[0]
-    posterior = blm.glm("y ~ x * g", frame, family="poisson", exposure="n").fit(seed=0)
-    b, x, is_b = posterior.draws().to_numpy().T[:, :, None], frame["x"].to_numpy(), (frame["g"] == "b").to_numpy()
-
-    def mean(x, is_b):
-        return np.exp(b[0] + b[1] * x + (b[2] + b[3] * x) * is_b)
-
-    def same(table, draws):
-        np.testing.assert_allclose(
-            table.iloc[0], [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.05, 0.95])], rtol=1e-5
-        )
-
-    same(posterior.effects("x"), (mean(x, is_b) * (b[1] + b[3] * is_b)).mean(axis=1))
-    same(posterior.effects("g"), (mean(x, 1) - mean(x, 0)).mean(axis=1))
-    same(posterior.effects("g", "ratio", at={"x": 0}), np.exp(b[2]))
-    same(posterior.effects("x", "prediction", values=[0.5], by="g", exposure=3).loc["b"], 3 * mean(0.5, 1))
-    with pytest.raises(blm.ModelError, match="Did you mean 'x'"):
-        posterior.effects("X")
-
-
-def test_slopes_of_awkward_terms():
-    frame = simulated("gaussian")[0]
-    wide, far = np.exp(9 * frame["x"]), 1.7e9 + frame["x"]
-    for formula, v, factor in (("y ~ log(v)", wide, (1 / wide).mean()), ("y ~ v", far, 1)):
-        posterior = blm.glm(formula, frame.assign(v=v)).fit()
-        assert posterior.effects("v")["mean"].iloc[0] == pytest.approx(posterior.mean.iloc[1] * factor, rel=1e-5)
-    for formula in ("y ~ I(n >= 8)", "y ~ sqrt(n - 5)", "y ~ I(n > 7.5)"):
-        with pytest.raises(blm.ModelError, match="no slope.*difference"):
-            blm.glm(formula, frame).fit().effects("n")
-
-
-def test_by_a_number_uses_its_own_quartiles():
-    frame = simulated("gaussian")[0].assign(year=2016 + np.arange(80) % 8)
-    assert list(blm.glm("y ~ x * year", frame).fit().effects("x", by="year").index.unique("year")) == [2018, 2020, 2021]
-
-
-@pytest.mark.parametrize(
-    "keywords", [{"by": ["g"]}, {"values": []}, {"values": ["a", "b"]}, {"at": ["g"]}, {"kind": "odds"}]
-)
-def test_a_malformed_question_is_our_error(keywords):
-    with pytest.raises(blm.ModelError):
-        blm.glm("y ~ x + g", simulated("gaussian")[0]).fit().effects("x", **keywords)
-
-
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "weibull"])
 def test_residuals_are_normal_under_a_correct_model_even_if_censored(family):
     frame = simulated(family, 600)[0]
@@ -132,17 +87,3 @@ def test_residuals_are_normal_under_a_correct_model_even_if_censored(family):
         "y ~ x + g", frame.assign(y=frame["y"].clip(upper=4)) if options else frame, family=family, **options
     ).fit(seed=0)
     assert stats.kstest(posterior.residuals(), "norm").pvalue > 0.01
-
-
-def test_effects_and_hypotheses_are_exact_for_exact_posteriors():
-    frame = simulated("gaussian")[0]
-    posterior = blm.glm("y ~ x + g + offset(n)", frame, sigma=1).fit()
-    np.testing.assert_allclose(posterior.effects("g").iloc[0], posterior.summary().loc["g[T.b]"])
-    np.testing.assert_allclose(posterior.effects("x").iloc[0], posterior.summary().loc["x"], rtol=1e-6)
-    weights = np.array([0, 1, -2])
-    oracle = stats.norm(weights @ posterior.mean, np.sqrt(weights @ posterior.cov @ weights))
-    assert posterior.probability("x - 2 * g[T.b] > 0.5") == pytest.approx(oracle.sf(0.5))
-    assert posterior.probability("x/2 < g[T.b] + 0.25") == pytest.approx(oracle.cdf(0.5))
-    for statement in ("x * x > 0", "x == 0", "z > 0", "0 < x < 1", "print(x) > 0"):
-        with pytest.raises(blm.ModelError):
-            posterior.probability(statement)

@@ -16,7 +16,7 @@ from bayeslm.results.plots.figures import axes_or_new, literal
 
 MOST_COLOURS = 6  # more series than this share one colour, since overlapping bands could not be told apart
 MOST_COLUMNS = 8  # more levels than this go down the page, sorted
-MOST_NAMES = 60  # on an axis; of more levels only some are named
+MOST_NAMES = 100  # on an axis; of more levels only some are named
 CAPTION_WIDTH = 90  # characters of small type that fit over the axes
 
 
@@ -26,6 +26,14 @@ class Series(NamedTuple):
     centre: Array
     lower: Array
     upper: Array
+
+
+def series_of(estimates: pd.DataFrame, centre: str) -> list[Series]:
+    """From a table of effects: one series, or one for each value of its outer index."""
+    parts = [(None, estimates)]
+    if estimates.index.nlevels > 1:
+        parts = [(label, part.droplevel(0)) for label, part in estimates.groupby(level=0, sort=False)]
+    return [Series(label, list(part.index), *part[[centre, "lower", "upper"]].to_numpy().T) for label, part in parts]
 
 
 class Style(NamedTuple):
@@ -47,7 +55,7 @@ class Canvas:
             keys = [level for each in series for level in each.x]
             centres = pd.Series(np.concatenate([each.centre for each in series])).groupby(keys, sort=False).mean()
             levels = [levels[k] for k in np.argsort(centres.to_numpy(), kind="stable")]
-            ax = axes_or_new(ax, height=max(3.9, 1.4 + 0.16 * min(len(levels), MOST_NAMES)))
+            ax = axes_or_new(ax, height=max(3.9, 1.4 + 0.14 * min(len(levels), MOST_NAMES)))
         shared = discrete and sum(len(each.x) for each in series) > len(levels)
         styles = [
             Style(
@@ -79,6 +87,10 @@ class Canvas:
     def estimate(self, series: Series, style: Style, label: str | None = None) -> None:
         """The centre with its interval; `label` names the interval. Among many curves the bands are left out."""
         along = self.positions(series.x, style)
+        if self.places is None:  # a curve's values may have been given in any order
+            order = np.argsort(along)
+            along = along[order]
+            series = series._replace(centre=series.centre[order], lower=series.lower[order], upper=series.upper[order])
         points = self.oriented(along, series.centre)
         if self.places is None and self.crowded:
             self.ax.plot(*points, color=style.colour, linewidth=0.9, alpha=max(0.1, min(0.7, 20 / len(self.styles))))

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from bayeslm.results.captioned import percent
@@ -12,7 +10,7 @@ from bayeslm.results.effects.columns import Columns
 from bayeslm.results.effects.comparisons import Effects
 from bayeslm.results.effects.question import COMPARISONS, Question
 from bayeslm.results.effects.scenarios import GRID_POINTS, Scenarios
-from bayeslm.results.plots.canvas import MOST_COLOURS, Canvas, Series
+from bayeslm.results.plots.canvas import MOST_COLOURS, Canvas, series_of
 
 
 def for_plotting(question: Question, columns: Columns) -> Question:
@@ -29,8 +27,7 @@ def for_plotting(question: Question, columns: Columns) -> Question:
 def plot(effects: Effects, prob: float, ax: Axes | None) -> Axes:
     question, scenarios = effects.question, effects.scenarios
     estimates = effects.estimates(prob)
-    centre = "median" if estimates["heavy"].any() else "mean"
-    estimates = estimates.assign(centre=estimates[centre].fillna(estimates["median"]))
+    centre = "median" if estimates["heavy"].any() or estimates["mean"].isna().any() else "mean"
     column, legend = question.of, question.by
     one_slope = question.kind == "slope" and question.values is None
     is_curve = not (question.kind in COMPARISONS or one_slope or scenarios.columns.is_discrete(column))
@@ -42,7 +39,7 @@ def plot(effects: Effects, prob: float, ax: Axes | None) -> Axes:
         elif counts[0] > MOST_COLOURS:
             labels = [", ".join(map(captions.shown, pair)) for pair in estimates.index]
             estimates, column, legend = estimates.set_axis(labels), f"{legend}, {column}", None
-    series = _series(estimates, in_order=is_curve)
+    series = series_of(estimates, centre)
     quantity = captions.quantity(scenarios)
     if len(series) == 1 and legend == question.of:
         label, series, legend = series[0].label, [series[0]._replace(label=None)], None
@@ -56,15 +53,3 @@ def plot(effects: Effects, prob: float, ax: Axes | None) -> Axes:
     if canvas.crowded:
         heading = f"Posterior {centre}s, one line for each of the {len(series):,} levels of {legend}."
     return canvas.finish(column, quantity, [heading, *captions.conditions(scenarios)], legend)
-
-
-def _series(estimates: pd.DataFrame, *, in_order: bool) -> list[Series]:
-    parts = [(None, estimates)]
-    if estimates.index.nlevels > 1:
-        parts = [(label, part.droplevel(0)) for label, part in estimates.groupby(level=0, sort=False)]
-    found = []
-    for label, part in parts:
-        part = part.sort_index() if in_order else part
-        centre, lower, upper = np.transpose(part[["centre", "lower", "upper"]].to_numpy())
-        found.append(Series(label, list(part.index), centre, lower, upper))
-    return found

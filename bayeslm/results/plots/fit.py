@@ -1,5 +1,6 @@
 """The plot of a fit over its data."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,50 +12,68 @@ from bayeslm.numerics import Array, interval_levels, weighted_quantiles
 from bayeslm.results.captioned import percent
 from bayeslm.results.effects import captions
 from bayeslm.results.effects.columns import Columns, Label, positions
+from bayeslm.results.effects.comparisons import Effects
 from bayeslm.results.effects.question import Question
 from bayeslm.results.effects.scenarios import Scenarios
 from bayeslm.results.new_rows import NewRows
-from bayeslm.results.plots.canvas import Canvas, Series, Style
+from bayeslm.results.plots.canvas import Canvas, Series, Style, series_of
 from bayeslm.results.plots.figures import MOST_POINTS
 from bayeslm.results.prediction import Predictor
 
 CURVE_POINTS = 100
+AVERAGED_CELLS = 2_000_000  # rows x draws for each point of an averaged curve; more would not show
+FEWEST_DRAWS = 400  # however many rows there are
 MOST_CURVE_POINTS = 2000  # over all the curves; each of very many gets fewer
 MOST_BINS = 12
 ROWS_IN_A_BIN = 15  # at least, where the data allow; a proportion of fewer is mostly noise
 
 
-def plot(predictor: Predictor, x: str | None, by: str | None, prob: float, ax: Axes | None) -> Axes:
+def plot(
+    predictor: Predictor, draws: Callable[[], Array], x: str | None, by: str | None, prob: float, ax: Axes | None
+) -> Axes:
     columns = Columns.of(predictor.answer.spec, predictor.reader)
     x = _first_varying(columns, by) if x is None else x
-    scenarios, fitted = _scenarios(columns, x, by), columns.fitted
-    family = columns.spec.observation.family
-    binary = family.discrete and family.domain is UNIT and np.all(fitted.option("trials") == 1)
-    means, observations = _predictions(predictor, scenarios, prob)
+    fitted, family = columns.fitted, columns.spec.observation.family
+    binary = bool(family.discrete and family.domain is UNIT and np.all(fitted.option("trials") == 1))
+    if binary:
+        # A typical row's curve can lie far from every observed proportion, so this one is averaged over the rows.
+        question = _on_grid(columns, Question(x, "prediction", by=by, average=True, groups=True))
+        effects = Effects(predictor.answer, columns, question, lambda: _thinned(draws(), len(fitted)), predictor.seed)
+        scenarios, means, observations = effects.scenarios, series_of(effects.estimates(prob), "mean"), []
+    else:
+        scenarios = Scenarios(columns, _on_grid(columns, Question(x, "prediction", by=by, options=_sizes(columns))))
+        means, observations = _predictions(predictor, scenarios, prob)
     canvas = Canvas.of(means, ax, discrete=columns.is_discrete(x))
     stratum = np.zeros(len(fitted), dtype=int)
     if by is not None:
         stratum = _nearest(columns.values[by], [each.label for each in means if each.label is not None])
-    for k, (mean, observation, style) in enumerate(zip(means, observations, canvas.styles)):
-        _data(canvas, columns, x, np.flatnonzero(stratum == k), style, binary=bool(binary), first=k == 0)
-        if not binary:
-            canvas.outer_interval(observation, style, None if by else f"{percent(prob)} for a new observation")
+    for k, (mean, style) in enumerate(zip(means, canvas.styles)):
+        _data(canvas, columns, x, np.flatnonzero(stratum == k), style, binary=binary, first=k == 0)
+        if observations:
+            canvas.outer_interval(observations[k], style, None if by else f"{percent(prob)} for a new observation")
         canvas.estimate(mean, style, None if by else f"{percent(prob)} for the mean")
-    if not binary:
+    if observations:
         _cut_off_bands(canvas, _response(columns), family.domain.low)
-    caption = (
-        []
-        if by is None
-        else [f"{percent(prob)} intervals for the mean" + ("." if binary else " and, paler, for a new observation.")]
-    )
+    quantity = f"proportion of {columns.spec.response}" if binary else columns.spec.response + captions.unit(fitted, {})
+    return canvas.finish(x, quantity, _caption(canvas, scenarios, prob, binary=binary), by)
+
+
+def _caption(canvas: Canvas, scenarios: Scenarios, prob: float, *, binary: bool) -> list[str]:
+    question, fitted, sentences = scenarios.question, scenarios.columns.fitted, []
     if canvas.crowded and canvas.places is None:
-        caption = [f"One line for each of the {len(means):,} levels of {by}."]
+        sentences.append(f"One line for each of the {len(canvas.styles):,} levels of {question.by}.")
+    elif question.by is not None:  # the legend names the levels, not the bands
+        bands = "the mean" if binary else "the mean and, paler, for a new observation"
+        sentences.append(f"{percent(prob)} intervals for {bands}.")
     if binary:
-        caption.append("Points are observed proportions" + (", in bins." if canvas.places is None else "."))
-    elif varying := [f"{name} = {size:g}" for name, size in _sizes(columns).items() if np.ptp(fitted.options[name])]:
-        caption.append(f"A new observation has {', '.join(varying)}.")
-    quantity = columns.spec.response + captions.unit(fitted, {})
-    return canvas.finish(x, quantity, [*caption, *captions.conditions(scenarios)], by)
+        sentences.append("Circles are observed proportions" + (", in bins." if canvas.places is None else "."))
+    if sizes := [f"{name} = {size:g}" for name, size in question.options.items() if np.ptp(fitted.options[name])]:
+        sentences.append(f"A new observation has {', '.join(sizes)}.")
+    return sentences + captions.conditions(scenarios)
+
+
+def _thinned(theta: Array, rows: int) -> Array:
+    return theta[:: max(len(theta) // max(AVERAGED_CELLS // rows, FEWEST_DRAWS), 1)]
 
 
 def _first_varying(columns: Columns, by: str | None) -> str:
@@ -75,13 +94,13 @@ def _sizes(columns: Columns) -> dict[str, float]:
     return sizes
 
 
-def _scenarios(columns: Columns, x: str, by: str | None) -> Scenarios:
-    question = Question(of=x, kind="prediction", by=by, options=_sizes(columns)).completed(columns)
-    if columns.is_discrete(x):
-        return Scenarios(columns, question)
+def _on_grid(columns: Columns, question: Question) -> Question:
+    question = question.completed(columns)
+    if columns.is_discrete(question.of):
+        return question
     curves = max(len(Scenarios(columns, question).by_values), 1)
     points = min(CURVE_POINTS, max(MOST_CURVE_POINTS // curves, 10))
-    return Scenarios(columns, replace(question, values=columns.grid(x, points)))
+    return replace(question, values=columns.grid(question.of, points))
 
 
 def _predictions(predictor: Predictor, scenarios: Scenarios, prob: float) -> tuple[list[Series], list[Series]]:
