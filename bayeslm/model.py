@@ -14,7 +14,7 @@ from bayeslm.analytic.moments import model_llms
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, count, integer_seed
-from bayeslm.posterior import Posterior
+from bayeslm.posterior import Posterior, fit_seed
 from bayeslm.results import export, simulation, text, theory
 from bayeslm.results.classical import Estimate
 from bayeslm.results.new_rows import NewRows
@@ -55,9 +55,9 @@ class Model:
         >>> blm.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.8, 2.1, 2.9]}).fit().method
         'quadrature'
         """
-        seed, draws = integer_seed(seed), count(draws, "draws")
+        seed, draws = fit_seed(integer_seed(seed), self._spec, method), count(draws, "draws")
         with bars.shown("fitting", progress):
-            return Posterior._fitted(self._spec, self._reader, seed, draws, method)
+            return Posterior(fitting.fit(self._spec, seed, draws, method), self._reader, seed, draws)
 
     def prior_predictive(
         self, new: object = None, *, draws: int = 1000, groups: bool = True, seed: Seed = None, **row_options: object

@@ -25,8 +25,9 @@ from bayeslm.spec.data import Absent
 
 type Refit = Callable[[Spec], Answer]
 
-# Bridge sampling has a standard error of about 1 / √overlap, where the overlap counts draws. Below this it is flagged.
-LEAST_OVERLAP = 10
+# Standard errors of a refitted group's log density.
+GOOD_ERROR = 0.05  # above this, a second estimate is tried
+WORST_ERROR = 0.3  # above this, the value is flagged
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,10 @@ def pointwise(answer: Answer, folds: Folds, chains: Callable[[], Array], refit: 
             if held.has_own_effects:
                 fitted[k] = log_mean_exp(held.log_ratios(theta, rng))
             if shape[k] > loo.good_k(len(theta)) or not np.isfinite(elpd[k]):
-                outside = held.log_ratios(_without(spec, folds, k, refit).draw(len(theta), rng), rng)
-                elpd[k], overlap = _bridge(inside, outside)
-                shape[k], refitted[k] = 0.0 if overlap >= LEAST_OVERLAP else np.inf, True
+                others = _without(spec, folds, k, refit)
+                estimate = _bridge(inside, held.log_ratios(others.draw(len(theta), rng), rng))
+                elpd[k], error = estimate if estimate[1] < GOOD_ERROR else _better(estimate, answer, others)
+                shape[k], refitted[k] = 0.0 if error < WORST_ERROR else np.inf, True
         progress.report(k + 1, count)
     return loo.Pointwise(elpd, fitted, shape, np.ones(count), len(theta), folds.labels, refitted)
 
@@ -99,7 +101,7 @@ def _without(spec: Spec, folds: Folds, k: int, refit: Refit) -> Answer:
 
 
 def _bridge(inside: Array, outside: Array) -> tuple[float, float]:
-    """The log ratio of two normalising constants, by the optimal bridge (Meng and Wong, 1996), and the overlap.
+    """The log ratio of two normalising constants, by the optimal bridge (Meng and Wong, 1996), and its error.
 
     The arguments are the log ratio of the two densities at equally many draws from the first and from the second.
     """
@@ -109,7 +111,18 @@ def _bridge(inside: Array, outside: Array) -> tuple[float, float]:
 
     finite = np.concatenate([inside, outside[np.isfinite(outside)]])
     estimate = brentq(imbalance, finite.min() - 50, finite.max() + 50) if np.isfinite(outside).any() else -np.inf
-    return estimate, float(expit(estimate - inside).sum())
+    overlap = expit(estimate - inside).sum()  # in effect, how many draws could have come from either
+    return estimate, float(overlap**-0.5)
+
+
+def _better(estimate: tuple[float, float], whole: Answer, others: Answer) -> tuple[float, float]:
+    """Two posteriors that hardly overlap cannot be bridged to each other, but each has its own evidence."""
+    try:
+        (first, first_error), (second, second_error) = whole.log_evidence, others.log_evidence
+    except (FitError, ModelError):
+        return estimate
+    error = float(np.hypot(first_error, second_error))
+    return (first - second, error) if error < estimate[1] else estimate
 
 
 def _exactly(answer: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:

@@ -33,7 +33,7 @@ def probability(answer: Answer, statement: str, draws: Callable[[], Array], rng:
 def _closed_form(answer: Exact, weights: Array, constants: Array) -> float | None:
     """If all the inequalities bound one combination, and its distribution is known."""
     largest = np.abs(weights[0]).argmax()
-    direction = -weights[0] / abs(weights[0, largest])  # so that one bound is an upper one, whose tail keeps its digits
+    direction = -weights[0]  # so that one bound is an upper one, whose tail keeps its digits
     multiples = weights[:, largest] * direction[largest]
     with np.errstate(all="ignore"):
         if not np.allclose(weights, np.outer(multiples, direction), rtol=1e-14, atol=0):
@@ -108,7 +108,7 @@ def _linear_forms(statement: str, names: list[str]) -> Array:
                     sides = pairwise([first, *rest])
                     forms = np.array([comparison(order, *pair) for order, pair in zip(orders, sides)])
                     if np.isfinite(forms).all() and forms[:, :-1].any(axis=1).all():
-                        return forms
+                        return forms / np.abs(forms[:, :-1]).max(axis=1, keepdims=True)  # so that nothing overflows
     except (SyntaxError, RecursionError, MemoryError, OverflowError, ValueError):
         pass
     raise problem

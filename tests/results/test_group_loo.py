@@ -48,7 +48,6 @@ def test_flat_priors_give_the_multivariate_t():
         blm.glm("y ~ g", grouped(), priors={"beta": blm.Flat()}).fit().loo(by="g")
 
 
-@pytest.mark.filterwarnings("ignore:The LOO values")
 def test_a_groups_own_effects_are_unknown(refit_all):
     """Nested in the blocks that are left out, plots go with them; the doses' effects, which cross them, stay."""
     frame = split_plot().assign(y=lambda rows: (rows["y"] - 100) / 10)
@@ -84,6 +83,7 @@ def test_correlated_slopes_against_the_mean_over_a_refit():
     assert found == pytest.approx(np.log(np.mean(densities)), abs=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # a constant sd has no effective sample size
 def test_poisson_groups_against_quadrature():
     """The posterior is drawn from a grid here, so that no sampler is needed."""
     rng, sd = np.random.default_rng(0), 0.8
@@ -114,7 +114,9 @@ def test_an_influential_group_is_refitted():
     )
     exact = model.fit().loo(by=rows["site"]).elpd_i
     assert exact.sel(group="a") == pytest.approx(by_hand - special.gammaln(y + 1).sum())
-    np.testing.assert_allclose(found.elpd_i.sel(group="a"), exact.sel(group="a"), atol=0.3)
+    np.testing.assert_allclose(found.elpd_i, exact, atol=0.3)
+    assert found.elpd_i.sel(group="c") == pytest.approx(exact.sel(group="c").item(), abs=0.05)
+    assert not found.warning
 
 
 def test_compare_by_a_column_that_one_model_uses():

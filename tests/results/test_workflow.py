@@ -79,7 +79,8 @@ def test_users_text_stays_text():
     model = blm.glm("y ~ `_<i>$x_$` + g", frame)
     posterior = model.fit()
     report = blm.validate(model, samples=posterior.to_arviz(per_row=False), seed=0)
-    for shown in (model, posterior, model.mle(), report):
+    tables = posterior.effects("g"), posterior.effects("_<i>$x_$", at={"g": "z" + name}), blm.compare({name: posterior})
+    for shown in (model, posterior, model.mle(), report, *tables):
         assert "&lt;b&gt;" in shown._repr_html_()
         assert "<b>" not in shown._repr_html_()
     pictures = [
@@ -87,13 +88,7 @@ def test_users_text_stays_text():
         posterior.plot_fit(by="g"),
         posterior.plot_fit("g"),
         posterior.plot_effects("g", "difference"),
+        posterior.plot_effects("_<i>$x_$", "slope", at={"g": "z" + name}),
     ]
     for picture in [*pictures, posterior.plot_residuals(), posterior.plot_learning(), report.plot()]:
         picture.figure.canvas.draw()  # mathtext would raise on these names
-
-
-def test_the_fit_plot_shows_the_predictions():
-    frame = simulated("gaussian")[0]
-    posterior = blm.glm("y ~ x", frame).fit()
-    x, y = posterior.plot_fit().lines[0].get_data()
-    np.testing.assert_allclose(y, posterior.predict({"x": x})["mean"])

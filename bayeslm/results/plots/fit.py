@@ -35,11 +35,12 @@ def plot(
     x = _first_varying(columns, by) if x is None else x
     fitted, family = columns.fitted, columns.spec.observation.family
     binary = bool(family.discrete and family.domain is UNIT and np.all(fitted.option("trials") == 1))
+    observations: list[Series] = []
     if binary:
         # A typical row's curve can lie far from every observed proportion, so this one is averaged over the rows.
         question = _on_grid(columns, Question(x, "prediction", by=by, average=True, groups=True))
         effects = Effects(predictor.answer, columns, question, lambda: _thinned(draws(), len(fitted)), predictor.seed)
-        scenarios, means, observations = effects.scenarios, series_of(effects.estimates(prob), "mean"), []
+        scenarios, means = effects.scenarios, series_of(effects.estimates(prob), "mean")
     else:
         scenarios = Scenarios(columns, _on_grid(columns, Question(x, "prediction", by=by, options=_sizes(columns))))
         means, observations = _predictions(predictor, scenarios, prob)

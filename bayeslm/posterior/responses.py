@@ -1,0 +1,215 @@
+"""What a posterior says about the response."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayeslm.numerics import Seed, interval_levels
+from bayeslm.posterior.parameters import Parameters
+from bayeslm.results import prediction, simulation, summary
+from bayeslm.results.captioned import percent
+from bayeslm.results.effects.columns import Columns, Label
+from bayeslm.results.effects.comparisons import Effects
+from bayeslm.results.effects.question import Groups, Question
+from bayeslm.results.new_rows import NewRows
+from bayeslm.results.residuals import quantile_residuals
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Responses(Parameters):
+    """The part of `Posterior` that is about rows: predictions, effects and residuals."""
+
+    def _predictor(self, seed: Seed, groups: bool) -> prediction.Predictor:
+        return prediction.Predictor(self._answer, self._reader, self._given(seed), groups)
+
+    def _new_rows(self, new: object, options: Mapping[str, object], groups: bool) -> NewRows:
+        return NewRows.read(self._answer.spec, self._reader, () if new is None else (new,), options, groups=groups)
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        prob: float = 0.9,
+        quantiles: Any = (),
+        groups: bool = True,
+        seed: Seed = None,
+        **row_options: Any,
+    ) -> Any:
+        """For new rows, the fitted rows, or a scalar model's next observation; exact if the posterior is.
+
+        A DataFrame on the caller's index: `mean`, `mean_lower` and `mean_upper` for the expected response, and `sd`,
+        `lower`, `upper` and any further `quantiles` for a new observation. A new group level gets effects drawn from
+        the group distribution; `groups=False` leaves group terms out. On a Dask frame the result is lazy.
+
+        >>> import bayeslm as blm
+        >>> model = blm.glm("y ~ 0 + x", {"x": [1, 2], "y": [2, 4]}, sigma=1, priors={"x": blm.Flat()})
+        >>> model.fit().predict({"x": [3]}).round(2)
+           mean  mean_lower  mean_upper    sd  lower  upper
+        0   6.0        3.79        8.21  1.67   3.25   8.75
+        """
+        return self._predictor(seed, groups).table(new, row_options, prob, quantiles)
+
+    def mean_draws(
+        self,
+        new: object = None,
+        *,
+        draws: int | None = None,
+        groups: bool = True,
+        seed: Seed = None,
+        **row_options: object,
+    ) -> pd.DataFrame:
+        """The expected response E[y | row, theta] (draws, rows), for the rows that `predict` would take.
+
+        Row i of it, of `draws()` and of `effects(draws=True)` is the same draw of theta.
+
+        >>> import bayeslm as blm
+        >>> posterior = blm.glm("y ~ 0 + x", {"x": [1, 2], "y": [2, 4]}, sigma=1).fit()
+        >>> posterior.mean_draws({"x": [2]})[0].equals(2 * posterior.draws()["x"])
+        True
+        """
+        rows = self._new_rows(new, row_options, groups)
+        return simulation.mean_draws(rows, self._theta(seed, draws), self._own_seed(seed))
+
+    def predictive_draws(
+        self, new: Any = None, *, draws: int | None = None, groups: bool = True, seed: Seed = None, **row_options: Any
+    ) -> pd.DataFrame:
+        """New responses (draws, rows), jointly over the rows that `predict` would take.
+
+        Calls for rows that differ, if only in their index, share the draws of theta and have independent noise.
+        """
+        rows = self._new_rows(new, row_options, groups)
+        return simulation.response_draws(rows, self._theta(seed, draws), self._own_seed(seed))
+
+    def survival(
+        self,
+        new: object = None,
+        times: ArrayLike | None = None,
+        *,
+        prob: float = 0.9,
+        groups: bool = True,
+        seed: Seed = None,
+        **row_options: object,
+    ) -> pd.DataFrame:
+        """S(t) = P(response > t | row, theta), summarised over the draws: (rows x times, 4), by row and then time.
+
+        >>> import bayeslm as blm
+        >>> posterior = blm.gamma_exponential([1.0, 2.0], prior=blm.Gamma(2, 1)).fit(seed=1)
+        >>> posterior.survival(times=[1])["mean"].round(1).tolist()  # (4 / 5)⁴
+        [0.4]
+        """
+        rows = self._new_rows(new, row_options, groups)
+        return simulation.survival(rows, self._theta(seed), self._own_seed(seed), times, prob)
+
+    def r2(self, *, prob: float = 0.9, draws: bool = False, seed: Seed = None) -> pd.Series:
+        """Bayesian R² = V(mean) / (V(mean) + the mean variance of y), over the fitted rows with their group effects.
+
+        A Series of `mean`, `sd`, `lower` and `upper`; or with `draws`, (draws,). A binomial row counts as its trials.
+
+        >>> import bayeslm as blm
+        >>> rows = {"x": range(6), "y": [0.1, 1.2, 1.9, 3.2, 3.9, 5.1]}
+        >>> float(blm.glm("y ~ x", rows, sigma=0.2).fit(seed=1).r2()["mean"].round(2))
+        0.99
+        """
+        levels, found = interval_levels(prob), simulation.r2_draws(self._answer.spec, self._theta(seed))
+        if draws:
+            return pd.Series(found, name="R²")
+        name = f"R², with a {percent(prob)} interval"
+        return pd.Series(summary.of_draws(found[None], levels)[:, 0], summary.COLUMNS, name=name)
+
+    def log_predictive(self, *data: Any, groups: bool = True, seed: Seed = None, **row_options: Any) -> pd.Series:
+        """log p(y_i | fitted rows) for each held-out row, given as to `update`."""
+        return self._predictor(seed, groups).log_density(data, row_options)
+
+    def residuals(self, *, seed: Seed = None) -> pd.Series:
+        """Φ⁻¹(predictive CDF at y) for the fitted rows, randomised for counts and censored rows."""
+        return quantile_residuals(self._answer, self._rng(seed, "residuals"))[1]
+
+    def effects(
+        self,
+        of: str,
+        kind: str | None = None,
+        *,
+        values: ArrayLike | None = None,
+        at: Mapping[str, Label] | None = None,
+        by: str | None = None,
+        average: bool | None = None,
+        groups: Groups | None = None,
+        data: object = None,
+        weights: str | ArrayLike | None = None,
+        draws: bool = False,
+        prob: float = 0.9,
+        seed: Seed = None,
+        **row_options: float,
+    ) -> pd.DataFrame:
+        """What the column `of` does to m(v) = Σ w_i E[y | row i with `of` = v] / Σ w_i, per trial and unit exposure.
+
+        The result is (results, 4), or with `draws`, (draws, results). It prints what was averaged and held fixed.
+
+        `kind` is "prediction" (m at `values`, or on a grid), "slope" (the default for numbers), "difference" (the
+        default for factors) or "ratio", of each value to the first, or "pairwise". A prediction is for one typical
+        row, and the other kinds average over the fitted rows or `data`; `average` overrides that. A row's weight w is
+        repeats x trials x exposure, or `weights`. `at` sets other columns, and `by` splits the rows by their level.
+        `groups` is "population" (effects integrated out; the default for averages), False (zero) or True (as fitted).
+
+        >>> import bayeslm as blm
+        >>> rows = {"g": ["a", "a", "b", "b"], "y": [1, 2, 4, 5]}
+        >>> blm.glm("y ~ g", rows, sigma=1, priors={"beta": blm.Flat()}).fit().effects("g").round(2)
+        Difference in expected y, with 90% intervals.
+        Averaged over the 4 fitted rows.
+               mean   sd  lower  upper
+        g
+        b - a   3.0  1.0   1.36   4.64
+        """
+        question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
+        found = self._effects(Columns.of(self._answer.spec, self._reader), question, seed)
+        return found.draws() if draws else found.table(prob)
+
+    def _effects(self, columns: Columns, question: Question, seed: Seed) -> Effects:
+        return Effects(self._answer, columns, question, lambda: self._theta(seed), self._own_seed(seed))
+
+    def plot_fit(
+        self, x: str | None = None, *, by: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Axes with the data against the column `x`, the fit, and bands for the mean and for a new observation.
+
+        A binary response is shown as proportions in bins of `x`, with the fit averaged over the rows.
+        """
+        from bayeslm.results.plots import fit
+
+        return fit.plot(self._predictor(None, True), self._theta, x, by, prob, ax)
+
+    def plot_effects(
+        self,
+        of: str,
+        kind: str | None = "prediction",
+        *,
+        values: ArrayLike | None = None,
+        at: Mapping[str, Label] | None = None,
+        by: str | None = None,
+        average: bool | None = None,
+        groups: Groups | None = None,
+        data: object = None,
+        weights: str | ArrayLike | None = None,
+        prob: float = 0.9,
+        seed: Seed = None,
+        ax: "Axes | None" = None,
+        **row_options: float,
+    ) -> "Axes":
+        """Axes that show `effects`: a curve over a number, also of its slope, and dots for levels, sorted if many."""
+        from bayeslm.results.plots import effects
+
+        columns = Columns.of(self._answer.spec, self._reader)
+        question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
+        return effects.plot(self._effects(columns, effects.for_plotting(question, columns), seed), prob, ax)
+
+    def plot_residuals(self) -> Any:
+        """A Figure with `residuals` against the fitted values, and their Normal QQ plot."""
+        from bayeslm.results import plots
+
+        return plots.residuals(*quantile_residuals(self._answer, self._rng(None, "residuals")))
