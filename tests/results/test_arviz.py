@@ -25,7 +25,7 @@ def censored_times(rows=60):
 MODELS = {
     "plain": lambda terms: blm.glm(f"y ~ {terms}", simulated("gaussian", 60)[0]),
     "censored": lambda terms: blm.glm(f"y ~ {terms}", censored_times(), family="weibull", censored="lost"),
-    "groups": lambda terms: blm.glm(f"y ~ {terms} + (1 + x | g) + (1 | h)", grouped(8, 10)),
+    "groups": lambda terms: blm.glm(f"y ~ {terms} + (1 + x || g) + (1 | h)", grouped(8, 10)),
 }
 # For every call that reads one tree: whether it needs censored draws, and its other arguments.
 CALLS = {
@@ -58,15 +58,18 @@ def test_the_manual_names_no_other_call():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:No status variable", "ignore:Estimated shape")
+@pytest.mark.filterwarnings("error:No status variable", "ignore:Estimated shape")
 @pytest.mark.parametrize("name", CALLS)
 def test_an_arviz_call_runs(fits, name):
     censor, keywords = CALLS[name]
-    result = getattr(az, name)(fits["x"].to_arviz(censor=censor), **keywords)
+    tree = fits["x"].to_arviz(censor=censor)
+    result = getattr(az, name)(tree, **keywords)
     if name.startswith("plot"):
         assert result.viz["figure"].item().axes
     elif name == "loo":
-        assert result.elpd == pytest.approx(fits["x"].loo().elpd)
+        # ArviZ sets the tail's length by the efficiency of all variables, and we by that of the parameters.
+        tree["posterior"] = tree["posterior"].to_dataset()[[each.name for each in fits["x"].model._spec.variables]]
+        assert az.loo(tree).elpd == pytest.approx(fits["x"].loo().elpd)
     else:
         assert len(result)
 
@@ -104,6 +107,13 @@ def test_sample_is_completed_whichever_variables_are_kept():
     assert tree["log_likelihood"]["y"].shape == (4, 20, 80)
     with pytest.raises(blm.ModelError, match="Did you mean 'sigma'"):
         model.sample(complete=True, var_names=["sigm"])
+
+
+def test_the_tree_of_correlated_effects_has_every_free_variable():
+    model = blm.glm("y ~ x + (1 + x | g)", grouped())
+    found = model.fit(seed=0, draws=40).to_arviz(per_row=False)["posterior"]
+    assert {each.name for each in model.to_pymc().free_RVs} <= set(found.data_vars)
+    assert found["z(x|g)"].dims == ("chain", "draw", "g_level")
 
 
 def test_plot_lm_finds_the_predictors():

@@ -48,6 +48,7 @@ def test_flat_priors_give_the_multivariate_t():
         blm.glm("y ~ g", grouped(), priors={"beta": blm.Flat()}).fit().loo(by="g")
 
 
+@pytest.mark.filterwarnings("ignore:The LOO values")  # no shape is good enough when all are to be refitted
 def test_a_groups_own_effects_are_unknown(refit_all):
     """Nested in the blocks that are left out, plots go with them; the doses' effects, which cross them, stay."""
     frame = split_plot().assign(y=lambda rows: (rows["y"] - 100) / 10)
