@@ -13,12 +13,12 @@ from scipy.optimize import brentq
 from bayeslm import parallel, progress, streams
 from bayeslm.answer import Answer, Exact
 from bayeslm.errors import DataError, FitError, ModelError
-from bayeslm.frames.columns import in_order, read_column
+from bayeslm.frames.columns import read_column
 from bayeslm.frames.reader import Reader
 from bayeslm.frames.table import aligned
 from bayeslm.numerics import Array, expit, log_mean_exp
 from bayeslm.results import loo
-from bayeslm.results.effects.columns import Columns, positions
+from bayeslm.results.effects.columns import Columns, coded
 from bayeslm.results.held_out import HeldOut
 from bayeslm.spec import Data, Spec
 from bayeslm.spec.data import Absent
@@ -44,10 +44,10 @@ class Folds:
         column = read_column(aligned(by, "by", rows.index, len(rows)), name)
         if column.missing.any():
             raise DataError(f"by is missing in row {rows.index[column.missing.argmax()]}. Give every row a group.")
-        labels = in_order(column.seen)
+        labels, codes = coded(column.as_array(), [])
         if len(labels) < 2:
             raise DataError(f"Every row has the {name} {labels[0]!r}, so none would be left to fit. Give two or more.")
-        return cls(pd.Index(labels, name=name), positions(column.as_array(), labels))
+        return cls(pd.Index(labels, name=name), codes)
 
     @cached_property
     def members(self) -> list[Array]:

@@ -8,7 +8,6 @@ from bayeslm import parallel
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array
 from bayeslm.results.effects.columns import Columns
-from bayeslm.results.simulation import expected_responses
 from bayeslm.spec import Rows, Spec
 from bayeslm.spec.names import variable_name
 from bayeslm.spec.simulate import responses
@@ -56,11 +55,13 @@ class RowGroups:
     def expected(self, chains: Array) -> Variables:
         """Each row's expected response, and the root mean variance around it: what ArviZ's R² takes."""
         spec, rows, theta, shape = self.spec, self.rows, chains.reshape(-1, chains.shape[2]), chains.shape[:2]
-        mu = expected_responses(spec, rows, theta)
+        mu = np.empty((len(theta), len(rows)))
 
         def mean_variance(some: slice) -> Array:
+            mean = spec.observation.link.mean(spec.predictor(rows, theta[some]))
+            np.multiply(mean, rows.option("trials"), out=mu[some])
             parameters = spec.observation.parameters(rows, spec.extras(theta[some]))
-            variance = spec.observation.family.variance(mu[some] / rows.option("trials"), **parameters)
+            variance = spec.observation.family.variance(mean, **parameters)
             return (variance if rows.noise_cov is None else variance * rows.noise_variance).mean(axis=1)
 
         variance = parallel.each(mean_variance, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))

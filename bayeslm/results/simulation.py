@@ -16,7 +16,7 @@ from bayeslm.spec import Rows, Spec
 from bayeslm.spec.simulate import checked_means, responses
 
 
-def expected_responses(spec: Spec, rows: Rows, theta: Array) -> Array:
+def _expected_responses(spec: Spec, rows: Rows, theta: Array) -> Array:
     """(m, n), whether or not they are inside the family's range."""
     limits.check_draws(len(theta), len(rows), "rows")
     found = np.empty((len(theta), len(rows)))
@@ -33,7 +33,7 @@ def mean_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
     spec, observation = new.spec, new.spec.observation
     if observation.is_categorical:
         return pd.DataFrame(theta, columns=pd.Index(spec.variables[0].labels, name="label"), copy=True)
-    found = expected_responses(spec, new.rows, new.extend(theta, seed))
+    found = _expected_responses(spec, new.rows, new.extend(theta, seed))
     if observation.bounded:
         domain, trials = observation.family.domain, new.rows.option("trials")
         inside = (found.min(axis=0) >= domain.low) & (found.max(axis=0) <= domain.high * trials)

@@ -45,6 +45,10 @@ def _on_link_scale(spec: Spec, names: list[str]) -> Array:
     if spec.variable in ("p", "rate"):
         raise ModelError(f"exp=True is for coefficients on a log or log-odds scale, and {spec.variable!r} is not one.")
     others = set(spec.population) - set(spec.coefficients)
+    if others.issuperset(names):
+        raise ModelError(
+            "exp=True is for coefficients, and the model has none. For the group effects, add levels=True."
+        )
     return np.flatnonzero([name not in others for name in names])
 
 

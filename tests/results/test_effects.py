@@ -167,6 +167,7 @@ def test_bad_rows_and_weights_are_named(keywords, words):
         ({"values": []}, "2 or more values"),
         ({"values": ["a", "b"]}, "values that 'x' can take"),
         ({"at": ["g"]}, "must be a dict"),
+        ({"by": "h", "data": {"x": [0], "g": ["a"], "h": [1]}, "average": False}, "only split an average"),
         ({"kind": "odds"}, "kind must be"),
         ({"groups": "all"}, "groups must be"),
         ({"weight": 1}, "not a row option"),

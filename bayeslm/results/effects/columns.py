@@ -202,3 +202,10 @@ def positions(values: Array, levels: list[Label]) -> Array:
     place = {tidy(level): k for k, level in enumerate(levels)} | {level: k for k, level in enumerate(levels)}
     codes, found = pd.factorize(values, use_na_sentinel=False)
     return np.array([place.get(plain(value), place.get(tidy(value), -1)) for value in found], dtype=int)[codes]
+
+
+def coded(values: Array, levels: list[Label]) -> tuple[list[Label], Array]:
+    """The levels that occur, those not listed last; and each value's place among them."""
+    levels = levels + in_order(map(plain, pd.unique(values[positions(values, levels) < 0])))
+    present, codes = np.unique(positions(values, levels), return_inverse=True)
+    return [levels[k] for k in present], codes

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import ModelError, listing, suggestion
-from bayeslm.frames.columns import plain
+from bayeslm.frames.columns import plain, tidy
 from bayeslm.numerics import Array
 from bayeslm.results.effects.columns import Columns, Label, positions
 
@@ -81,13 +81,12 @@ class Nesting:
         """A fitted row in which these columns are as in `settings`."""
         if names not in self._rows:
             first = np.unique(self._joint_codes(names), return_index=True)[1]
-            labels = []
-            for name in names:
-                levels = self.columns.levels(name)
-                values = self.columns.values[name][first]
-                labels.append(list(values) if levels is None else [levels[k] for k in self._coded(name)[first]])
-            self._rows[names] = dict(zip(zip(*labels), first))
-        return self._rows[names].get(tuple(plain(settings[name]) for name in names))
+            found = [[str(plain(value)) for value in self.columns.values[name][first]] for name in names]
+            tidied = dict(zip(zip(*(map(tidy, texts) for texts in found)), first))
+            self._rows[names] = tidied | dict(zip(zip(*found), first))
+        # Levels are matched as text, which is how the names of their effects show them.
+        wanted = tuple(str(plain(settings[name])) for name in names)
+        return self._rows[names].get(wanted, self._rows[names].get(tuple(map(tidy, wanted))))
 
     def resolve(self, settings: Mapping[str, Label]) -> tuple[dict[str, Label], dict[int, int]]:
         """The settings with the fixed factors that follow from them, and the level of each factor that applies."""

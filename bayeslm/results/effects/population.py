@@ -11,7 +11,7 @@ from bayeslm.errors import DataError
 from bayeslm.frames.reader import Given
 from bayeslm.frames.table import Frame
 from bayeslm.numerics import Array, weighted_quantiles
-from bayeslm.results.effects.columns import Columns, Label, positions
+from bayeslm.results.effects.columns import Columns, Label, coded
 from bayeslm.results.effects.question import Question
 from bayeslm.results.new_rows import NewRows
 
@@ -47,7 +47,8 @@ class Population:
         if levels is None:
             values = self.values[column]
             return float(values[0] + np.average(values - values[0], weights=self.weights))  # a constant stays itself
-        shares = np.bincount(positions(self.values[column], levels), self.weights) / self.weights.sum()
+        levels, codes = coded(self.values[column], levels)
+        shares = np.bincount(codes, self.weights) / self.weights.sum()
         return levels[shares.round(12).argmax()]
 
     def merged(self, others: Iterable[Array]) -> tuple[Self, Array]:

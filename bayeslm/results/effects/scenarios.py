@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError
-from bayeslm.frames.columns import in_order, plain
 from bayeslm.numerics import Array
-from bayeslm.results.effects.columns import Columns, Label, positions
+from bayeslm.results.effects.columns import Columns, Label, coded
 from bayeslm.results.effects.nesting import Nesting
 from bayeslm.results.effects.population import Population, fitted_rows, other_rows
 from bayeslm.results.effects.question import Question
@@ -70,6 +69,8 @@ class Scenarios:
         by, columns = self.question.by, self.columns
         if by is None:
             return [], None
+        if not self.question.average and by not in columns.values:
+            raise ModelError(f"by={by!r} is not in the model, so it can only split an average. Pass average=True.")
         population = self.source if by in self.source.values else fitted_rows(columns)
         values = population.values[by]
         if pd.isna(values).any():
@@ -77,12 +78,8 @@ class Scenarios:
         levels = columns.levels(by) if by in columns.values else None
         if levels is None and values.dtype != object and by in columns.values and len(pd.unique(values)) > FEW_VALUES:
             return list(np.unique(population.quantiles(by, np.array([0.25, 0.5, 0.75]), nearest=True))), None
-        if not self.question.average and by not in columns.values:
-            raise ModelError(f"by={by!r} is not in the model, so it can only split an average. Pass average=True.")
-        levels = levels or []
-        levels = levels + in_order(map(plain, pd.unique(values[positions(values, levels) < 0])))
-        present, codes = np.unique(positions(values, levels), return_inverse=True)
-        return [levels[k] for k in present], codes if self.question.average else None
+        levels, codes = coded(values, levels or [])
+        return levels, codes if self.question.average else None
 
     def _reduced(self, codes: Array | None) -> tuple[Population, list[Array]]:
         """As few rows as give the same averages, and those of each stratum."""
