@@ -1,6 +1,7 @@
 """What follows a fit: time and peak allocation on a small and a large logistic model."""
 
 import tempfile
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -35,6 +36,7 @@ def measure(workload, folder, small):
         "predict": lambda: posterior.predict(workload.frame),
         "loo": posterior.loo,
         "effects": lambda: posterior.effects(workload.frame.columns[1]),
+        "r2": posterior.r2,
         "to_arviz": posterior.to_arviz,
         "save": lambda: posterior.save(f"{folder}/fit.nc"),
         "load": lambda: blm.load(f"{folder}/fit.nc"),
@@ -58,6 +60,17 @@ def measure(workload, folder, small):
         )
 
 
+def measure_many_levels(rng, levels=300, size=10_000):
+    """Effects of a factor, whose cost should not grow as rows x levels."""
+    frame = {"f": rng.integers(levels, size=size).astype(str), "x": rng.normal(size=size)}
+    frame["y"] = rng.integers(2, size=size)
+    for family in ("gaussian", "poisson", "bernoulli"):
+        posterior = blm.glm("y ~ C(f) + x", frame, family=family).fit(seed=0, progress=False)
+        call = partial(posterior.effects, "f")
+        name = f"{family}, {levels} levels, {size:,} rows"
+        row(name, "`effects`", duration(median_time(call, 0.5)), f"{allocated(call):,.0f} MB", "")
+
+
 def run(arguments):
     hush()
     rng, wells = np.random.default_rng(arguments.seed), real_data(arguments, "wells")
@@ -76,3 +89,4 @@ def run(arguments):
             f"{allocated(posterior.predict):,.0f} MB",
             "",
         )
+    measure_many_levels(rng)
