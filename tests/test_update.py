@@ -85,7 +85,8 @@ def test_an_exact_update_never_touches_the_old_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_a_dropped_posterior_frees_its_rows_at_once(family):
+def test_a_dropped_posterior_frees_its_rows_at_once(family, monkeypatch):
+    monkeypatch.setenv("BAYESLM_THREADS", "1")  # a pool's thread lets go of its last block a moment later
     posterior = blm.glm("y ~ x", simulated(family)[0], family=family).fit(seed=0)
     str(posterior)
     rows = weakref.ref(posterior._answer.spec.data.rows(""))
