@@ -58,7 +58,7 @@ def test_the_manual_names_no_other_call():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error:No status variable", "ignore:Estimated shape")
+@pytest.mark.filterwarnings("ignore:No status variable", "ignore:Estimated shape")
 @pytest.mark.parametrize("name", CALLS)
 def test_an_arviz_call_runs(fits, name):
     censor, keywords = CALLS[name]
@@ -129,6 +129,7 @@ def survivors():
     return frame, blm.glm("y ~ x", frame, family="weibull", censored="lost").fit(seed=0, draws=400)
 
 
+@pytest.mark.filterwarnings("error:No status variable")
 def test_arviz_reads_which_rows_are_censored(survivors):
     frame, posterior = survivors
     with pytest.warns(UserWarning, match="censor=True"):
