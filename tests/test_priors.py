@@ -26,7 +26,8 @@ def test_the_coding_of_factors_does_not_matter(formula):
     assert recoded.log_evidence == pytest.approx(plain.log_evidence)
 
 
-def test_the_units_of_exposures_and_weights_do_not_matter():
+def test_the_units_of_exposures_and_weights_do_not_matter(monkeypatch):
+    monkeypatch.setattr("bayeslm.streams.model_seed", lambda seed, spec: seed)  # other exposures get another stream
     frame = simulated("poisson", 10)[0]
     years, days = (
         blm.glm("y ~ x", frame, family="poisson", exposure=frame["n"] * unit).fit(seed=0) for unit in (1, 365)

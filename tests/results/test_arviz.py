@@ -25,7 +25,7 @@ def censored_times(rows=60):
 MODELS = {
     "plain": lambda terms: blm.glm(f"y ~ {terms}", simulated("gaussian", 60)[0]),
     "censored": lambda terms: blm.glm(f"y ~ {terms}", censored_times(), family="weibull", censored="lost"),
-    "groups": lambda terms: blm.glm(f"y ~ {terms} + (1 + x || g) + (1 | h)", grouped(8, 10)),
+    "groups": lambda terms: blm.glm(f"y ~ {terms} + (1 + x | g) + (1 | h)", grouped(8, 10)),
 }
 # For every call that reads one tree: whether it needs censored draws, and its other arguments.
 CALLS = {
