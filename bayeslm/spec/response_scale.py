@@ -46,7 +46,7 @@ def _of_counts(survey: Survey, data: Data) -> ResponseScale:
     mean = (events + 0.5) / (trials + 1 if observation.family.domain is UNIT else trials)
     eta = observation.link.link(np.array([mean]))
     centre = eta[0] + np.log(trials / size) if observation.is_log else eta[0] - offset / trials
-    return ResponseScale(survey.scales, float(centre), _stable_unit(observation, eta))
+    return ResponseScale(survey.scales, float(centre), _stable_unit(observation, mean))
 
 
 def _of_measurements(survey: Survey, data: Data) -> ResponseScale:
@@ -73,17 +73,26 @@ def _of_measurements(survey: Survey, data: Data) -> ResponseScale:
         mean, sd = both.median, MOST_SD * both.typical_distance
     eta = observation.link.link(np.array([mean, sd]))
     eta = eta[np.isfinite(eta)][:1]  # a Gaussian mean of 0 has no log and no inverse
-    unit = _stable_unit(observation, eta)
-    if family.domain is REAL:
-        spread = max(sd, survey.known_variance**0.5)
-        # Under a log or an inverse link, a change by more than the mean itself is no longer one unit.
-        unit *= spread if additive else min(spread, abs(observation.link.mean(eta)[0]))
+    spread = max(sd, survey.known_variance**0.5)
+    if family.domain is not REAL:
+        unit = _stable_unit(observation, mean)
+    elif additive:
+        unit = spread
+    else:  # under a log or an inverse link, a change by more than the mean itself is no longer one unit
+        unit = float(min(spread, abs(observation.link.mean(eta)[0])) / np.abs(observation.mean_slope(eta))[0])
     return ResponseScale(Scales(mean, sd), float(eta[0] if additive else eta[0] - survey.offset), unit)
 
 
-def _stable_unit(observation: Observation, eta: Array) -> float:
-    """The step in eta that changes the mean, its log or its log-odds by one."""
-    return float(np.abs(1 / np.ravel(observation.slope(eta, observation.stable(eta))))[0])
+def _stable_unit(observation: Observation, mean: float) -> float:
+    """The step in eta that changes the log or the log-odds of the mean by one.
+
+    Under a link such as the identity each such step is longer than the last, so this is the mean of two of them,
+    in the direction in which they grow.
+    """
+    domain = observation.family.domain
+    stable = domain.free(np.array([mean]))
+    low, middle, high = observation.link.link(domain.constrain(stable + np.array([-2.0, 0.0, 2.0])))
+    return float(np.fmax(abs(middle - low), abs(high - middle)) / 2)
 
 
 def _censored_fit(family: Family, seen: Tally, bounds: Tally, naive: Scales) -> Scales:
