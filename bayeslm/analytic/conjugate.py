@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayeslm import linalg
+from bayeslm.analytic.evidence import gamma_evidence
 from bayeslm.analytic.marginals import Beside, Student
 from bayeslm.answer import Exact, Marginals
 from bayeslm.distributions import Jeffreys, RootInverseGamma
@@ -15,6 +16,8 @@ from bayeslm.errors import ModelError
 from bayeslm.numerics import LOG_2PI, Array
 from bayeslm.spec import Rows, Spec
 from bayeslm.spec.data import GAUSSIAN
+
+ROUNDING = 2e-15  # of a residual, relative to the terms that it is made of: ten units in the last place
 
 
 class Gaussian(Exact):
@@ -59,7 +62,7 @@ class Gaussian(Exact):
     def is_rounding(self, residual: float) -> bool:
         """Whether a residual of this length is no more than the rounding of y."""
         length = np.hypot(self.summary.sds[-1], self.summary.means[-1]) * np.sqrt(self.summary.total_weight)
-        return bool(residual <= 2e-15 * length)
+        return bool(residual <= ROUNDING * length)
 
     def improper_noise(self, *, too_few_rows: bool) -> ModelError:
         prior = self.spec.priors.others["sigma"]
@@ -177,8 +180,11 @@ class GaussianConjugate(Gaussian):
         if self.noise is None:
             return total - self.triangle[-1, -1] ** 2 / 2, 0.0
         prior = self.spec.priors.others["sigma"]
-        total += prior.alpha * np.log(prior.beta) - special.gammaln(prior.alpha) if prior.proper else -np.log(2)
-        return total + special.gammaln(self.noise.shape) - self.noise.shape * np.log(self.noise.scale), 0.0
+        if not prior.proper:
+            shape, scale = self.noise.shape, self.noise.scale
+            return total + special.gammaln(shape) - shape * np.log(scale) - np.log(2), 0.0
+        count, squares = self.summary.count - self.flat_count, self.triangle[-1, -1] ** 2
+        return total + float(gamma_evidence(prior.alpha, prior.beta, count / 2, squares / 2)), 0.0
 
     def log_density(self, theta: Array) -> Array:
         size = len(self.centre)

@@ -1,6 +1,7 @@
 """Conjugate pairs for a probability, a rate, and the probabilities of labels."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,16 @@ import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
 from bayeslm import limits
+from bayeslm.analytic.evidence import dirichlet_evidence, gamma_evidence
 from bayeslm.answer import Exact, Marginals
 from bayeslm.distributions import Beta, Dirichlet, Exponential, Flat, Gamma, Jeffreys
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 from bayeslm.spec import Rows, Spec
+
+# SciPy's negative binomial takes p = rate / (rate + exposure). Past this ratio of the two, p rounds by more than the
+# distribution differs from a Poisson.
+POISSON_LIMIT = 1e8
 
 
 def _stats() -> Any:
@@ -38,13 +44,11 @@ class _Pair(Exact):
 
     @staticmethod
     @abstractmethod
-    def log_volume(parameters: Any) -> Any: ...
+    def log_kernel_mean(parameters: Sequence[Any], added: Sequence[Any]) -> Array:
+        """The log evidence, less the likelihood's constant, of rows that add `added` to these parameters."""
 
     @abstractmethod
     def distribution(self, *parameters: Any) -> Any: ...
-
-    @abstractmethod
-    def next_response(self, parameters: Any, rows: Rows) -> Marginals: ...
 
     @classmethod
     def statistic(cls, rows: Rows) -> Any:
@@ -82,8 +86,16 @@ class _Pair(Exact):
 
     @property
     def log_evidence(self) -> tuple[float, float]:
-        before = self.log_volume(self.prior) if (self.prior > 0).all() else 0.0
-        return float(self.totals[-1] + self.log_volume(self.parameters) - before), 0.0
+        return float(self.totals[-1] + self.log_kernel_mean(list(self.prior), list(self.totals[:-1]))), 0.0
+
+    @classmethod
+    def log_next(cls, parameters: Sequence[Any], rows: Rows) -> Array:
+        """The log density of each row as the next one, at these parameters."""
+        *added, constant = cls.increments(rows)
+        return constant + cls.log_kernel_mean(parameters, added)
+
+    def log_predictive(self, rows: Rows) -> Array:
+        return self.log_next(list(self.parameters), rows)
 
     def log_density(self, theta: Array) -> Array:
         return self.marginals.logpdf(theta[:, 0])
@@ -92,10 +104,12 @@ class _Pair(Exact):
         return self.marginals.rvs((count, 1), random_state=rng)
 
     def leave_one_out(self, rows: Rows) -> Array:
-        without = [total - step for total, step in zip(self.parameters, self.increments(rows))]
+        without = [
+            before + (total - step) for before, total, step in zip(self.prior, self.totals, self.increments(rows))
+        ]
         if any(np.any(value <= 0) for value in without):
             raise ModelError("Leaving out a row leaves the posterior improper. Give a proper prior.")
-        return self.next_response(without, rows).logpdf(rows.y)
+        return self.log_next(without, rows)
 
 
 @dataclass(frozen=True)
@@ -127,7 +141,8 @@ class _BetaBinomialCounts(_Counts):
         found = np.empty((len(levels), len(trials)))
         for n in np.unique(trials):
             limits.check_draws(20, int(n), "trials")
-            cdf = np.cumsum(_stats().betabinom.pmf(np.arange(n + 1), n, a, b))
+            outcomes = Rows(np.empty((int(n) + 1, 0)), np.arange(n + 1), {"trials": n})
+            cdf = np.cumsum(np.exp(BetaBinomial.log_next([a, b], outcomes)))
             found[:, trials == n] = np.minimum(np.searchsorted(cdf, levels - 1e-13), n)
         return found
 
@@ -148,8 +163,8 @@ class BetaBinomial(_Pair):
         return np.array([prior.alpha, prior.beta] if isinstance(prior, Beta) else [1.0, 1.0])
 
     @staticmethod
-    def log_volume(parameters: Any) -> Any:
-        return betaln(*parameters)
+    def log_kernel_mean(parameters: Sequence[Any], added: Sequence[Any]) -> Array:
+        return dirichlet_evidence(np.stack(parameters, axis=-1), np.stack(added, axis=-1))
 
     def distribution(self, *parameters: Any) -> Any:
         return _stats().beta(*parameters)
@@ -158,13 +173,10 @@ class BetaBinomial(_Pair):
     def mode(self) -> Array:
         return _simplex_mode(self.parameters)[:1]
 
-    def next_response(self, parameters: Any, rows: Rows) -> Marginals:
-        trials = np.broadcast_to(rows.option("trials"), len(rows)).astype(np.int64)
-        return _BetaBinomialCounts(_stats().betabinom(trials.astype(float), *parameters))
-
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
         trials = np.broadcast_to(rows.option("trials"), len(rows))
-        return _stats().beta(*self.parameters, scale=trials), self.next_response(self.parameters, rows)
+        counts = _BetaBinomialCounts(_stats().betabinom(trials, *self.parameters))
+        return _stats().beta(*self.parameters, scale=trials), counts
 
 
 class _Rate(_Pair):
@@ -186,8 +198,11 @@ class _Rate(_Pair):
                 return np.array([float(isinstance(improper, Flat)), 0.0])
 
     @staticmethod
-    def log_volume(parameters: Any) -> Any:
-        return gammaln(parameters[0]) - parameters[0] * np.log(parameters[1])
+    def log_kernel_mean(parameters: Sequence[Any], added: Sequence[Any]) -> Array:
+        (shape, rate), (events, time) = parameters, added
+        if not np.any(rate):  # an improper prior, which has no normalising constant
+            return gammaln(shape + events) - (shape + events) * np.log(time)
+        return gamma_evidence(shape, rate, events, time)
 
     def distribution(self, *parameters: Any) -> Any:
         return _stats().gamma(parameters[0], scale=1 / parameters[1])
@@ -205,12 +220,12 @@ class GammaPoisson(_Rate):
     def increments(rows: Rows) -> list[Any]:
         return [rows.y, rows.X[:, 0], xlogy(rows.y, rows.X[:, 0]) - gammaln(rows.y + 1)]
 
-    def next_response(self, parameters: Any, rows: Rows) -> Marginals:
-        return _Counts(_stats().nbinom(parameters[0], parameters[1] / (parameters[1] + rows.X[:, 0])))
-
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
         shape, rate = self.parameters
-        return self.distribution(shape, rate / rows.X[:, 0]), self.next_response(self.parameters, rows)
+        exposure = rows.X[:, 0]
+        shrink = np.minimum(POISSON_LIMIT * exposure / rate, 1)
+        counts = _stats().nbinom(shape * shrink, rate * shrink / (rate * shrink + exposure))
+        return self.distribution(shape, rate / exposure), _Counts(counts)
 
 
 class GammaExponential(_Rate):
@@ -220,12 +235,10 @@ class GammaExponential(_Rate):
     def increments(rows: Rows) -> list[Any]:
         return [1 - rows.option("censored"), rows.y, 0.0]
 
-    def next_response(self, parameters: Any, rows: Rows) -> Marginals:
-        return _stats().lomax(parameters[0], scale=parameters[1] * np.ones(len(rows)))
-
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
         shape, rate = self.parameters
-        return _stats().invgamma(shape, scale=np.full(len(rows), rate)), self.next_response(self.parameters, rows)
+        scale = np.full(len(rows), rate)
+        return _stats().invgamma(shape, scale=scale), _stats().lomax(shape, scale=scale)
 
 
 class _Tally(dict[int, float]):
@@ -251,9 +264,13 @@ class DirichletCategorical(Exact):
         return self.spec.priors.joint.a  # type: ignore[union-attr]
 
     @cached_property
-    def parameters(self) -> Array:
+    def counts(self) -> Array:
         tally = self.spec.data.statistic(self.statistic_name, self.statistic)
-        return self.prior + [tally.get(label, 0.0) for label in range(len(self.prior))]
+        return np.array([tally.get(label, 0.0) for label in range(len(self.prior))])
+
+    @cached_property
+    def parameters(self) -> Array:
+        return self.prior + self.counts
 
     @cached_property
     def marginals(self) -> Any:
@@ -276,8 +293,7 @@ class DirichletCategorical(Exact):
 
     @property
     def log_evidence(self) -> tuple[float, float]:
-        after, before = (gammaln(a).sum() - gammaln(a.sum()) for a in (self.parameters, self.prior))
-        return float(after - before), 0.0
+        return float(dirichlet_evidence(self.prior, self.counts)), 0.0
 
     def log_density(self, theta: Array) -> Array:
         return Dirichlet(self.parameters).log_density(theta)
@@ -293,7 +309,9 @@ class DirichletCategorical(Exact):
         return np.log(self.mean[rows.y.astype(int)])
 
     def leave_one_out(self, rows: Rows) -> Array:
-        return np.log((self.parameters[rows.y.astype(int)] - 1) / (self.parameters.sum() - 1))
+        return np.log(
+            (self.prior + (self.counts - 1))[rows.y.astype(int)] / (self.prior.sum() + (self.counts.sum() - 1))
+        )
 
 
 def _simplex_mode(parameters: Array) -> Array:
