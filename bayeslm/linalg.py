@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from bayeslm import parallel
 from bayeslm.errors import ModelError
@@ -12,14 +12,38 @@ from bayeslm.numerics import Array
 
 RANK_TOLERANCE = 1e-12  # on columns of unit length; NIST's Filip, which has full rank, reaches 2e-10
 GRAM_INFLATION = 1e6  # AᵀA magnifies rounding by the sum of the variance inflation factors; past this, QR is used
+FEW_COLUMNS = 64  # up to here, looking for empty rows in a triangle costs more than it can save
 
 
 def absorb(triangle: Array, rows: Array, *, upper: bool = False) -> Array:
     """The upper triangle T with TᵀT = triangleᵀ triangle + rowsᵀ rows. Rows that are `upper` cost a third."""
     if not rows.size:
         return triangle
+    if len(triangle) > FEW_COLUMNS and not triangle[-1, -1]:
+        filled = triangle.any(axis=1)
+        if np.count_nonzero(filled) + len(rows) < len(triangle):
+            # An update would fill the empty rows with rounding errors, and hide from later steps how few rows count.
+            return _r_factor(np.vstack([triangle[filled], rows]))
     block = min(len(triangle), 8 if min(rows.shape) < 200 else 32)
     return lapack.dtpqrt(len(rows) * upper, block, triangle, rows)[0]
+
+
+def _householder(matrix: Array) -> tuple[Array, Array]:
+    """LAPACK's recursive QR, which on thousands of columns takes half the time of the one that NumPy calls."""
+    return lapack.dgeqrt(min(*matrix.shape, 128), matrix)[:2]
+
+
+def _r_factor(rows: Array) -> Array:
+    """The square R factor, whose rows past the number of `rows` are zeros."""
+    size = rows.shape[1]
+    triangle = np.zeros((size, size), order="F")
+    triangle[: len(rows)] = np.triu(_householder(rows)[0][:size])
+    return triangle
+
+
+def times_basis(matrix: Array, columns: Array) -> Array:
+    """matrix Q, for the orthogonal Q (p, p) whose first k columns span `columns` (p, k). It costs O(k p²)."""
+    return lapack.dgemqrt(*_householder(columns), matrix, side="R")[0] if columns.size else matrix.copy()
 
 
 def triangulate(rows: Array) -> Array:
@@ -54,13 +78,52 @@ def column_lengths(matrix: Array) -> Array:
     return np.where(lengths > 0, lengths, 1.0)
 
 
+def filled_rows(matrix: Array) -> Array:
+    """The rows that are not all zeros. The triangle of a wide design has no more of them than the design has rows."""
+    return matrix[matrix.any(axis=1)]
+
+
+def _is_clearly_regular(scaled: Array) -> bool:
+    return not scaled.size or bool(scaled.diagonal().all() and lapack.dtrcon(scaled)[0] > 1e3 * RANK_TOLERANCE)
+
+
+def rank(triangle: Array) -> int:
+    """Of a square triangle, scaled to unit columns."""
+    scaled = triangle / column_lengths(triangle)
+    if _is_clearly_regular(scaled):
+        return len(triangle)
+    return int(np.count_nonzero(np.linalg.svd(filled_rows(scaled), compute_uv=False) >= RANK_TOLERANCE))
+
+
+def _row_space(triangle: Array) -> Array | None:
+    """Orthonormal columns that span the rows of a square triangle, scaled to unit columns. None at full rank."""
+    scaled = triangle / column_lengths(triangle)
+    if _is_clearly_regular(scaled):
+        return None
+    _, values, directions = np.linalg.svd(filled_rows(scaled), full_matrices=False)
+    spanned = directions[values >= RANK_TOLERANCE].T
+    return spanned if spanned.shape[1] < len(triangle) else None
+
+
 def null_space(triangle: Array) -> Array:
     """Orthonormal columns that span what a square triangle, scaled to unit columns, sends to zero."""
-    scaled = triangle / column_lengths(triangle)
-    if not triangle.size or lapack.dtrcon(scaled)[0] > 1e3 * RANK_TOLERANCE:
+    if (spanned := _row_space(triangle)) is None:
         return np.empty((len(triangle), 0))
-    _, values, directions = np.linalg.svd(scaled)
-    return directions[values < RANK_TOLERANCE].T
+    return times_basis(np.eye(len(triangle)), spanned)[:, spanned.shape[1] :]
+
+
+def completed(triangle: Array, widths: Array) -> Array:
+    """A triangle of full rank, which also gives unit length to each direction that this one sends to zero.
+
+    Directions and their lengths are those of `widths` times the vector.
+    """
+    if (spanned := _row_space(triangle)) is None:
+        return triangle
+    stretch = column_lengths(triangle) / widths
+    order = np.argsort(-stretch)  # Householder's QR keeps the digits of short rows if the long ones come first
+    spanned[order] = np.linalg.qr((spanned * stretch[:, None])[order])[0]
+    unspanned = np.diag(widths) - spanned @ (spanned.T * widths)
+    return _r_factor(np.vstack([filled_rows(triangle), unspanned]))
 
 
 def dependent_columns(triangle: Array) -> Array:
@@ -71,10 +134,10 @@ def dependent_columns(triangle: Array) -> Array:
 def least_squares(triangle: Array) -> tuple[Array, float]:
     """Coefficients and residual length of the last column on the others; the shortest, if there are several."""
     left, right = triangle[:-1, :-1], triangle[:-1, -1]
-    if not null_space(left).size:
+    if rank(left) == len(left):
         return solve_upper(left, right), abs(float(triangle[-1, -1]))
-    lengths = column_lengths(left)
-    solution = np.linalg.lstsq(left / lengths, right, rcond=RANK_TOLERANCE)[0] / lengths
+    lengths, filled = column_lengths(left), left.any(axis=1)
+    solution = np.linalg.lstsq(left[filled] / lengths, right[filled], rcond=RANK_TOLERANCE)[0] / lengths
     return solution, float(np.hypot(triangle[-1, -1], np.linalg.norm(right - left @ solution)))
 
 
@@ -107,7 +170,7 @@ def covariance_matrix(value: Any, name: str, *, definite: bool) -> Array:
 
 def whitener(covariance: Array) -> Array:
     """The lower triangle W with W covariance Wᵀ = I."""
-    return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(covariance)), lower=True)
+    return invert_upper(np.linalg.cholesky(covariance).T).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import null_space
 
 import bayeslm as blm
+from bayeslm import linalg
 from bayeslm.linalg import Summary
 
 
@@ -16,6 +18,20 @@ def test_a_summary_is_the_gram_matrix_however_the_rows_are_split(seed, n, weight
     joined = Summary.of(X[:cut], y[:cut], w[:cut]) + Summary.of(X[cut:], y[cut:], w[cut:])
     rows = np.column_stack([X, y])
     np.testing.assert_allclose(joined.factor().T @ joined.factor(), rows.T * w @ rows, rtol=1e-10, atol=1e-9 * n)
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 1, 5, 69, 90]), st.sampled_from([6, 70]))
+def test_rank_null_space_and_completion_of_a_triangle(seed, n, p):
+    rng = np.random.default_rng(seed)
+    rows, widths = rng.normal(size=(n, p)) * 10 ** rng.uniform(-1, 1, p), rng.uniform(0.5, 2, p)
+    rows[:, 1], rows[:, 3] = 2 * rows[:, 0], 0
+    triangle = linalg.absorb(linalg.triangulate(rows[:2]), rows[2:])
+    unspanned = null_space(np.vstack([rows, np.zeros(p)]) / widths).T * widths
+    assert p - linalg.rank(triangle) == linalg.null_space(triangle).shape[1] == len(unspanned)
+    np.testing.assert_allclose(rows / linalg.column_lengths(rows) @ linalg.null_space(triangle), 0, atol=1e-12)
+    root = linalg.completed(triangle, widths)
+    assert not np.tril(root, -1).any()
+    np.testing.assert_allclose(root.T @ root, rows.T @ rows + unspanned.T @ unspanned, atol=1e-9)
 
 
 @pytest.mark.parametrize("repeats", [1, 200])

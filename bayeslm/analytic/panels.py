@@ -12,6 +12,7 @@ from bayeslm.numerics import Array
 
 NODES, WEIGHTS = legendre.leggauss(12)
 NEGLIGIBLE = 40.0  # nats below the peak
+JITTER = 1e-13  # relative rounding of a log density; far from the modes it makes bumps of many nats that are no peaks
 _TO_LEGENDRE = np.linalg.inv(legendre.legvander(NODES, len(NODES) - 1))
 _FAR = np.arange(24.0, 281.0, 4.0)
 _SCAN = np.concatenate([-_FAR[::-1], np.arange(-20, 20.1, 0.5), _FAR])
@@ -36,7 +37,7 @@ class Panels:
             with np.errstate(invalid="ignore"):
                 change = np.diff(values)
             peak = np.concatenate([[False], (change[:-1] > 0) & (change[1:] <= 0), [False]])
-            peak[1:-1] &= np.maximum(change[:-1], -change[1:]) > 1
+            peak[1:-1] &= np.maximum(change[:-1], -change[1:]) > 1 + JITTER * np.abs(values[1:-1].clip(-1e300))
             rough = (live & (np.abs(change) > 4) | peak[:-1] | peak[1:]) & (np.diff(edges) > 1e-13)
             rough |= live & (np.diff(edges) > 0.6) & (np.maximum(height[:-1], height[1:]) > -20)
             if not rough.any():

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslm import linalg
-from bayeslm.analytic.conjugate import Gaussian
+from bayeslm.analytic.conjugate import ROUNDING, Gaussian
 from bayeslm.analytic.marginals import Beside, NormalMixture
 from bayeslm.analytic.panels import Panels
 from bayeslm.answer import Marginals
@@ -29,6 +29,7 @@ class _Pencil:
     directions: Array
     triangle: Array  # directions = triangle⁻¹ rotation
     rotation: Array
+    informed: int  # the data bear on so many directions, which come first
     data: Array
     prior: Array
     pull: Array
@@ -70,39 +71,78 @@ class SigmaQuadrature(Gaussian):
     def tail(self) -> float:
         return self.summary.count - self.flat_count + self.spec.priors.others["sigma"].tail
 
+    def _misfit(self, rank: int) -> float:
+        """The length of the least-squares residuals, or 0 if the fit is exact."""
+        if self.summary.count <= rank:
+            return 0.0
+        factor = self.data_factor
+        misfit, rounding = abs(factor[-1, -1]), 0.0
+        if rank < len(factor) - 1:
+            coefficients, misfit = linalg.least_squares(factor)
+            # Many terms that cancel leave more rounding than y itself has.
+            rounding = ROUNDING * float(np.abs(coefficients) @ linalg.column_lengths(factor[:-1, :-1]))
+        return 0.0 if misfit <= rounding or self.is_rounding(misfit) else misfit
+
+    def _diagonalised(self, inverse: Array, rows: Array) -> tuple[Array, Array, Array]:
+        """The pencil's rotation and directions (p, p), and the prior's root times the first k directions.
+
+        `inverse` whitens the joint precision. The data's k `rows` say nothing of the other directions, where the prior
+        is then diagonal in any basis, so the eigenproblem has only the size k.
+        """
+        root, size = self.spec.priors.normal.root, len(inverse)
+        if len(rows) < size:
+            whitened = linalg.times_upper(rows, inverse).T
+            rotation, directions = linalg.times_basis(np.eye(size), whitened), linalg.times_basis(inverse, whitened)
+            by_prior = root @ directions[:, : len(rows)]
+        else:
+            rotation, directions, by_prior = np.eye(size), inverse, linalg.times_upper(root, inverse)
+        overlap, informed = linalg.gram(by_prior), slice(len(rows))
+        # The default prior is proportional to the data's precision, so for it both are diagonal already.
+        noticeable = np.abs(overlap) >= 1e-13 * overlap.diagonal().min(initial=np.inf)
+        if np.count_nonzero(noticeable) > len(overlap) or self.flat_count:
+            turn = np.linalg.eigh(overlap)[1]
+            rotation[:, informed] = rotation[:, informed] @ turn if len(rows) < size else turn
+            directions[:, informed], by_prior = directions[:, informed] @ turn, by_prior @ turn
+            directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
+        return rotation, directions, by_prior
+
     @cached_property
     def pencil(self) -> _Pencil:
-        factor, part = self.data_factor, self.spec.priors.normal
-        size = len(factor) - 1
-        nullity = linalg.null_space(factor[:-1, :-1]).shape[1]
-        misfit = linalg.least_squares(factor)[1] if nullity else abs(factor[-1, -1])
-        misfit *= self.summary.count > size - nullity and not self.is_rounding(misfit)
-        reference = misfit / np.sqrt(max(self.summary.count - size + nullity, 1))
-        reference = reference or float(self.spec.priors.others["sigma"].centre)
+        part, sigma_prior = self.spec.priors.normal, self.spec.priors.others["sigma"]
+        X, y = self.data_factor[:-1, :-1], self.data_factor[:-1, -1]
+        size, rank = len(X), linalg.rank(X)
+        misfit = self._misfit(rank)
+        reference = misfit / np.sqrt(max(self.summary.count - rank, 1)) or float(sigma_prior.centre)
         joint = self.joined_with_prior(reference)
-        triangle, inverse = joint[:-1, :-1], linalg.invert_upper(joint[:-1, :-1])
-        shift = linalg.solve_upper(triangle, joint[:-1, -1])
-        prior_part = linalg.times_upper(part.root, inverse)
-        overlap = linalg.gram(prior_part)
-        shares, rotation, directions, by_prior = overlap.diagonal(), np.eye(size), inverse, prior_part
-        # The default prior is proportional to the data's precision, so for it both are diagonal already.
-        if np.count_nonzero(np.abs(overlap) >= 1e-13 * shares.min()) > size or self.flat_count:
-            shares, rotation = np.linalg.eigh(overlap)
-            directions, by_prior = inverse @ rotation, prior_part @ rotation
-            directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
+        shift = linalg.solve_upper(joint[:-1, :-1], joint[:-1, -1])
+        if rank < size:
+            X, y = linalg.filled_rows(X), y[X.any(axis=1)]
+        rotation, directions, by_prior = self._diagonalised(linalg.invert_upper(joint[:-1, :-1]), X)
+        prior, pull = np.ones(size), np.zeros(size)
+        prior[: len(X)], pull[: len(X)] = np.einsum("ij,ij->j", by_prior, by_prior), (part.root @ shift) @ by_prior
         # Each direction is measured on the side that is the smaller, where its digits are.
-        prior, pull = np.einsum("ij,ij->j", by_prior, by_prior), (part.root @ shift) @ by_prior
-        data, strong = 1 - prior, shares > 0.5
-        by_data = factor[:-1, :-1] @ directions[:, strong] / reference
+        data, strong = 1 - prior, np.flatnonzero(prior[: len(X)] > 0.5)
+        by_data = X @ directions[:, strong] / reference
         data[strong] = np.einsum("ij,ij->j", by_data, by_data)
         prior[strong] = 1 - data[strong]
-        pull[strong] = (factor[:-1, -1] - factor[:-1, :-1] @ shift) @ by_data / reference
-        prior[: self.flat_count], data[np.argsort(data)[:nullity]] = 0, 0
+        pull[strong] = (y - X @ shift) @ by_data / reference
+        prior[: self.flat_count], data[np.argsort(data)[: size - rank]] = 0, 0
         both = prior * data > 0
-        conflict = np.divide(pull**2, prior * data, out=np.zeros(size), where=both)
-        fitted = reference, part.origin + shift, directions, joint, rotation
-        noise = (misfit / reference) ** 2, self.summary.count, self.spec.priors.others["sigma"]
-        return _Pencil(*fitted, data, prior, pull * both, conflict, *noise)
+        return _Pencil(
+            reference=reference,
+            centre=part.origin + shift,
+            directions=directions,
+            triangle=joint,
+            rotation=rotation,
+            informed=len(X),
+            data=data,
+            prior=prior,
+            pull=pull * both,
+            conflict=np.divide(pull**2, prior * data, out=np.zeros(size), where=both),
+            residual=(misfit / reference) ** 2,
+            count=self.summary.count,
+            sigma_prior=sigma_prior,
+        )
 
     @cached_property
     def sigma(self) -> Panels:
@@ -112,11 +152,13 @@ class SigmaQuadrature(Gaussian):
         """For combinations whose weights on gamma are `spread` (k, p), plus noise of variance `noise` sigma²."""
         sigma, log_weights = rule
         means, precision = self.pencil.given(sigma)
-        variance = spread**2 @ (1 / precision).T + np.reshape(noise, (-1, 1)) * sigma**2
+        informed = self.pencil.informed
+        varying, fixed = spread[:, :informed], spread[:, informed:]
+        variance = varying**2 @ (1 / precision[:, :informed]).T + np.vecdot(fixed, fixed)[:, None]
+        variance += np.reshape(noise, (-1, 1)) * sigma**2
         grows = spread[:, : self.flat_count].any(axis=1) | (np.asarray(noise) > 0)
-        return NormalMixture(
-            log_weights, loc[:, None] + spread @ means.T, np.sqrt(variance), np.where(grows, self.tail, np.inf)
-        )
+        centres = loc[:, None] + varying @ means[:, :informed].T
+        return NormalMixture(log_weights, centres, np.sqrt(variance), np.where(grows, self.tail, np.inf))
 
     @property
     def _full_rule(self) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayeslm as blm
-from tests.helpers import regression
+from tests.helpers import assert_same_posterior, regression
 
 
 def brute_force(A, y, mean, sd, prior, grid):
@@ -21,6 +21,7 @@ def brute_force(A, y, mean, sd, prior, grid):
 CASES = {
     "plain": (*regression(), 2.0, blm.HalfCauchy(1)),
     "wide": (*regression(4, 9), 1.0, blm.Exponential(1)),
+    "very wide": (*regression(8, 70), 0.3, blm.Exponential(1)),
     "collinear": (regression()[0][:, [0, 1, 1]], regression()[1], 2.0, blm.HalfNormal(1)),
     "narrow prior": (*regression(), 2.0, blm.LogNormal(1, 0.002)),
     "two modes": (np.ones((6, 1)), 7.3 + 0.03 * np.array([-1, 1, -0.5, 0.5, 0, 0.2]), 1.0, blm.HalfCauchy(1)),
@@ -41,6 +42,28 @@ def test_against_brute_force(case):
     np.testing.assert_allclose(np.interp(np.log(posterior.quantile(levels)["sigma"]), grid, cdf), levels, atol=2e-4)
     if case == "two modes":
         assert np.sum((density[1:-1] > density[:-2]) & (density[1:-1] > density[2:]) & (density[1:-1] > 0.01)) == 2
+
+
+def test_a_wide_fit_decomposes_nothing_larger_than_its_rows(monkeypatch):
+    A, y = regression(20, 300)
+    sizes = []
+
+    def watched(function):
+        return lambda matrix, *rest, **keywords: sizes.append(min(matrix.shape)) or function(matrix, *rest, **keywords)
+
+    for name in ("svd", "eigh", "lstsq"):
+        monkeypatch.setattr(np.linalg, name, watched(getattr(np.linalg, name)))
+    for prior in (None, blm.Normal(0, 1)):
+        posterior = blm.linear_model(A[:15], y[:15], prior=prior).fit().update(A[15:], y[15:])
+        assert_same_posterior(posterior, blm.linear_model(A, y, priors=posterior.model.priors).fit())
+    assert 0 < max(sizes) <= 22
+
+
+def test_a_wide_exact_fit_with_a_row_to_spare_is_refused():
+    A, y = regression(20, 100)
+    A = 1000 + A
+    with pytest.raises(blm.ModelError, match="fits 'y' exactly"):
+        blm.linear_model([*A, A[0] + A[1] - A[2]], [*y, y[0] + y[1] - y[2]], prior=blm.Normal(0, 1)).fit()
 
 
 def test_moments_that_do_not_exist_are_not_finite():
