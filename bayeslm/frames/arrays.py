@@ -11,8 +11,10 @@ import scipy.sparse
 
 from bayeslm import limits, linalg, parallel
 from bayeslm.errors import DataError, ModelError, listing, suggestion
+from bayeslm.frames.advice import dialect_of
 from bayeslm.frames.columns import Column, as_series, in_order, read_column, refuse_near_twins, tidy
-from bayeslm.frames.reader import Given, Purpose, Read, Reader, is_number, own_labels
+from bayeslm.frames.reader import Given, Purpose, Read, Reader, is_number, options_of, own_labels
+from bayeslm.frames.spellings import FittedLabels, distinct
 from bayeslm.frames.table import Frame, Table, aligned, first_index, select
 from bayeslm.numerics import Array
 from bayeslm.spec import Rows
@@ -30,7 +32,8 @@ class _ArrayReader(Reader):
         """The reader that remembers these first rows, and the rows."""
         reader = self
         if self.success is not None:
-            reader = replace(self, **self.with_outcomes("y", read_column(data[-1], "y").seen))
+            y = read_column(data[-1], "y")
+            reader = replace(self, **self.with_outcomes("y", y.seen, y.origin))
         rows, table, _ = reader.read(data, options, "fit")
         reader = replace(reader, options=self.remember(options), skipped=table.skipped)
         return reader.require_rows(len(rows), table.skipped), rows
@@ -47,10 +50,10 @@ class _ArrayReader(Reader):
         def lookup(name: str, values: Any) -> Column:
             if isinstance(values, str):
                 raise DataError(f"{name}={values!r} names a column, but arrays have none. Pass the values.")
-            return read_column(aligned(values, name, index, length), name)
+            return read_column(aligned(values, name, index, length), name, dialect_of(values))
 
         if purpose != "predict":
-            columns = {"y": read_column(aligned(y, "y", index, length), "y"), **columns}
+            columns = {"y": read_column(aligned(y, "y", index, length), "y", dialect_of(y)), **columns}
         labels = pd.RangeIndex(length) if index is None else index
         chosen = self.row_options(options, purpose, lookup)
         table = select(labels, columns, chosen, dropna=self.dropna, fitting=purpose == "fit")
@@ -60,7 +63,7 @@ class _ArrayReader(Reader):
 
     def _rows(self, X: Array, table: Table, noise_cov: Array | None = None) -> Read:
         y = self.response(table.columns["y"], table) if "y" in table.columns else np.full(len(table), np.nan)
-        return Read(Rows(X, y, table.options, noise_cov=noise_cov, labels=own_labels(table)), table, self)
+        return Read(Rows(X, y, options_of(table), noise_cov=noise_cov, labels=own_labels(table)), table, self)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -208,22 +211,23 @@ class LabelReader(ScalarReader):
     def names_for(y: Any) -> tuple[str, ...]:
         """A categorical dtype names all labels, seen or not, in its order."""
         column = read_column(y, "y")
-        labels = (column.levels or []) if column.declared else in_order(map(tidy, column.seen))
-        refuse_near_twins("y", labels if column.declared else column.seen, "")
+        labels = (column.levels or []) if column.declared else distinct(in_order(map(tidy, column.seen)))
+        refuse_near_twins("y", labels if column.declared else column.seen, column.origin.dialect)
         if len(labels) == 1:
             raise DataError(
-                f"y has the one label {labels[0]!r}. Name the others with pandas.Categorical(y, categories)."
+                f"y has the one label {labels[0]!r}. Name the others with {column.origin.dialect.to_categories}."
             )
         limits.check_design(1, len(labels))
         return tuple(f"p[{label}]" for label in labels)
 
     def response(self, column: Column, table: Table) -> Array:
-        position = {name[2:-1]: i for i, name in enumerate(self.names)}
-        codes = [position.get(str(label), position.get(str(tidy(label)))) for label in column.seen]
+        labels = [name[2:-1] for name in self.names]
+        fitted = FittedLabels(labels, "y", column.origin)
+        codes = [fitted.position[text] if (text := str(x)) in fitted.position else fitted.find(x) for x in column.seen]
         if None in codes:
             label = column.seen[codes.index(None)]
             raise DataError(
-                f"y has the label {label!r}, but the model has {listing(position)}.{suggestion(label, position)} "
-                "Declare all labels at first with pandas.Categorical(y, categories)."
+                f"y has the label {label!r}, but the model has {listing(labels)}.{suggestion(label, labels)} "
+                f"Declare all labels at first with {column.origin.dialect.to_categories}."
             )
         return np.array(codes, dtype=float)[column.labelled.values]

@@ -5,8 +5,8 @@ import decimal
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,14 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError
+from bayeslm.frames.advice import PANDAS, Dialect, dialect_of
 from bayeslm.numerics import Array
+from bayeslm.spec.names import UNSTORABLE
+
+type Label = str | int | float
+
+EXACT_INTEGERS = 2**53  # float64 runs larger ones together
+MOST_REPLACEMENTS = 10  # that a message spells out
 
 _NUMBER = r"[(+\-−–]?\s*[$€£¥]?\s*[+\-−]?[.,]?\d[\d.,'’_\s]*(?:[eE][+-]?\d+)?\s*[%$€£¥)\-]?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -22,10 +29,24 @@ _DATE = (
     rf"(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}-[01]\d|\d{{1,2}}[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
     rf"|{_MONTH} \d{{1,2}},? \d{{4}}|\d{{1,2}}:\d\d(?::\d\d)?)(?:[T ,].*)?"
 )
+PLAIN_NUMBER = re.compile(r"[+-]?(?:\d{1,300}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 NUMBER_LIKE = re.compile(rf"['=\"]*{_NUMBER}\"?")
 MEASURE_LIKE = re.compile(rf"[<>~≤≥]?\s*(?:[A-Z]{{3}} )?{_NUMBER}\s*[^\d\s]{{0,8}}")
 DATE_LIKE = re.compile(_DATE, re.IGNORECASE)
-TRUTH = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
+TRUTH = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What the labels of the rows in use do not show of a column as it was given."""
+
+    dialect: Dialect = PANDAS
+    ordered: bool = False  # whether its categories can be compared
+    floats: bool = False
+    dated: bool = False
+    zone: datetime.tzinfo | None = None
+    stray: str | None = None  # the first text that is no number
+    units: str | None = None  # the first row's text, if all other rows hold numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +55,14 @@ class Column:
 
     name: str
     values: Array
-    levels: list[Any] | None = None
+    levels: list[Label] | None = None
     declared: bool = False  # whether a categorical dtype gave the levels and their order
-    dated: bool = False
+    origin: Origin = field(default_factory=Origin)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, which: Any) -> "Column":
+    def take(self, which: Array) -> "Column":
         return replace(self, values=self.values[which])
 
     @property
@@ -59,7 +80,7 @@ class Column:
         return replace(self, values=codes, levels=[level for level, seen in zip(self.levels, present) if seen])
 
     @property
-    def seen(self) -> list[Any]:
+    def seen(self) -> list[Label]:
         return self.labelled.levels or []
 
     def as_array(self) -> Array:
@@ -71,7 +92,14 @@ class Column:
             return self.values
         if all(isinstance(level, int | float) for level in self.seen):
             return np.array([*self.seen, np.nan], dtype=float)[self.labelled.values]
-        raise not_numbers(self.name, self.seen, self.dated, f"{use} needs numbers")
+        raise self.not_numbers(f"{use} needs numbers")
+
+    def not_numbers(self, problem: str) -> DataError:
+        return _not_numbers(self.name, self.seen, self.origin, problem)
+
+    def refuse_units(self) -> None:
+        if self.origin.units is not None:
+            raise _units_error(self.name, self.origin)
 
     def truths(self) -> Array | None:
         """0 and 1 for numbers, booleans, and yes/no or true/false in any case. None for other labels."""
@@ -81,7 +109,7 @@ class Column:
         return None if None in values else np.array([*values, np.nan], dtype=float)[self.labelled.values]
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Label:
     """A label as a Python str, int or float, so that 2, 2.0 and Decimal(2) are one level."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
@@ -124,98 +152,183 @@ def _from_narwhals(values: Any) -> pd.Series:
     import narwhals as nw
 
     series = nw.from_native(values, series_only=True)
-    if series.dtype == nw.Enum:
-        return pd.Series(pd.Categorical(series.to_list(), categories=list(series.dtype.categories)))
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Series(pd.Categorical(series.to_list(), categories=list(series.dtype.categories), ordered=True))
+    if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(series.dtype.time_zone)
+    if series.dtype.is_integer() and series.null_count():  # NumPy would make floats of long identifiers
+        return pd.Series(pd.array(series.to_list()))
     plain_array = (series.dtype.is_numeric() and series.dtype != nw.Decimal) or series.dtype.is_temporal()
     return pd.Series(series.to_numpy() if plain_array else series.to_list())
 
 
-def read_column(values: Any, name: str) -> Column:
-    values = as_series(values, name)
+def read_column(given: object, name: str, dialect: Dialect | None = None) -> Column:
+    """`dialect` is that of the library that held the values, if they have been taken out of it."""
+    values, dialect = as_series(given, name), dialect or dialect_of(given)
     dtype = values.dtype
+    origin = Origin(dialect=dialect, floats=dtype.kind == "f")
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        array = np.asarray(values)
-        if dtype.kind in "iu" and array.size and max(int(array.max()), -int(array.min())) > 2**53:
-            return _labels(name, *pd.factorize(array))  # identifiers, which float64 would run together
-        return Column(name, array.astype(float, copy=False))
-    series = pd.Series(values)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return replace(_labels(name, series.cat.codes.to_numpy(), series.cat.categories), declared=True)
-    if dtype.kind in "fiub":
-        return Column(name, series.to_numpy(dtype=float, na_value=np.nan))
+        floats = np.asarray(values).astype(float, copy=False)
+    elif dtype.kind in "fiub":
+        floats = pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
+    else:
+        as_objects = isinstance(values, np.ndarray) and dtype.kind in "OU"  # Arrow's text would refuse some labels
+        return _from_objects(pd.Series(values, dtype=object if as_objects else None), name, origin)
+    if dtype.kind in "iu" and (np.abs(floats) >= EXACT_INTEGERS).any():
+        codes, identifiers = pd.factorize(values)
+        return _labels(name, codes, identifiers, origin)
+    return Column(name, floats, origin=origin)
+
+
+def _from_objects(series: pd.Series, name: str, origin: Origin) -> Column:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        origin = replace(origin, ordered=bool(series.cat.ordered))
+        return replace(_labels(name, series.cat.codes.to_numpy(), series.cat.categories, origin), declared=True)
     try:
         codes, found = pd.factorize(series)
+    except UnicodeError:
+        codes, found = np.arange(len(series)), series  # so that the label is found and named
     except (TypeError, NotImplementedError):
         raise DataError(f"{name!r} holds values such as {series.iloc[0]!r}. Give one number or label a row.") from None
-    column = _labels(name, codes, found)
-    if all(isinstance(level, int | float) for level in column.seen):
-        return Column(name, column.numbers(""))
+    column = _labels(name, codes, found, origin)
+    if all(not isinstance(level, str) and level == float(level) for level in column.seen):
+        return Column(name, column.numbers(""), origin=origin)
     return column
 
 
-def _labels(name: str, codes: Array, found: Iterable[Any]) -> Column:
-    found = list(found)
+def _labels(name: str, codes: Array, distinct: Iterable[object], origin: Origin) -> Column:
+    found = list(distinct)
     if complex_values := [value for value in found if isinstance(value, complex)]:
         raise DataError(f"{name!r} holds the complex number {complex_values[0]}. Use its real part or its size.")
-    position: dict[Any, int] = {}
+    position: dict[Label, int] = {}
     recoded = [
         -1 if isinstance(level, str) and not level.strip() else position.setdefault(level, len(position))
         for level in map(plain, found)
     ]
+    codes, levels = np.array([*recoded, -1])[codes], list(position)
+    texts = [level for level in levels if isinstance(level, str)]
+    refuse_unstorable(texts, f"{name!r} has the label")
     times = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64 | pd.Period
-    dated = any(isinstance(value, times) for value in found)
-    return Column(name, np.array([*recoded, -1])[codes], list(position), dated=dated)
+    time = next((value for value in found if isinstance(value, times)), None)
+    origin = replace(
+        origin,
+        dated=time is not None,
+        zone=getattr(time, "tzinfo", None),
+        stray=next((text for text in texts if not PLAIN_NUMBER.fullmatch(text.strip())), None),
+        units=_units(codes, levels),
+    )
+    return Column(name, codes, levels, origin=origin)
 
 
-def _matching(pattern: re.Pattern[str], levels: Sequence[Any]) -> list[Any]:
+def _units(codes: Array, levels: list[Label]) -> str | None:
+    if len(levels) < 2 or not len(codes) or codes[0] < 0:
+        return None
+    first = levels[codes[0]]
+    if not isinstance(first, str) or _matching(NUMBER_LIKE, [first]):
+        return None
+    others_are_numbers = all(_matching(NUMBER_LIKE, [level]) for level in levels if level != first)
+    return first if others_are_numbers and codes[0] not in codes[1:] else None
+
+
+def refuse_unstorable(texts: Sequence[str], subject: str) -> None:
+    """Labels and coefficients' names go into saved files and ArviZ's trees as they are."""
+    if match := UNSTORABLE.search("".join(texts)):
+        text = next(text for text in texts if match[0] in text)
+        raise DataError(
+            f"{subject} {text!r}, whose character {match[0]!r} (a NUL, or an undecoded byte) cannot be saved. "
+            "Remove it, or read the file in its own encoding."
+        )
+
+
+def _matching(pattern: re.Pattern[str], levels: Sequence[Label]) -> list[Label]:
     return [level for level in levels if len(text := str(level).strip()) < 60 and pattern.fullmatch(text)]
 
 
-def not_numbers(name: str, levels: Sequence[Any], dated: bool, problem: str) -> DataError:
+def _units_error(name: str, origin: Origin) -> DataError:
+    return DataError(
+        f"{name!r} holds the text {origin.units!r} in its first row, and numbers below. If that is a row of units "
+        f"under the header, read the file with {origin.dialect.skip_units}; if it stands for no value, with "
+        f"{origin.dialect.missing_marks}[{origin.units!r}]. Otherwise mend that cell."
+    )
+
+
+def _not_numbers(name: str, levels: Sequence[Label], origin: Origin, problem: str) -> DataError:
     """Why a column of labels cannot be taken as numbers, with the value that most likely made it text."""
-    if dated or 2 * len(dates := _matching(DATE_LIKE, levels)) >= len(levels):
+    if origin.dated or 2 * len(dates := _matching(DATE_LIKE, levels)) >= len(levels):
         return DataError(
-            f"{name!r} holds dates or times such as {(levels if dated else dates)[0]!r}, and {problem}. "
+            f"{name!r} holds dates or times such as {(levels if origin.dated else dates)[0]!r}, and {problem}. "
             "Convert it to a number in a unit of your choice, such as days since the start."
         )
-    texts = [level for level in levels if isinstance(level, str)]
-    unreadable = np.flatnonzero(pd.to_numeric(pd.Series(texts), errors="coerce").isna())
-    example = texts[unreadable[0] if unreadable.size else 0]
-    hint = "pandas.to_numeric; or with na_values=, decimal= or thousands= in pandas.read_csv"
-    if example.strip() == name:
-        hint = "dropping that row, which repeats the header"
-    return DataError(f"{name!r} holds text such as {example!r}, and {problem}. Make it numbers by {hint}.")
+    if origin.units is not None and origin.units.strip() != name:
+        return _units_error(name, origin)
+    hint = origin.dialect.to_numbers
+    if origin.stray is None:
+        example = next(level for level in levels if isinstance(level, str))
+        return DataError(f"{name!r} holds numbers as text, such as {example!r}, and {problem}. Convert them by {hint}.")
+    if origin.stray.strip() == name:
+        hint = f"dropping that row, which repeats the header, and then by {hint}"
+    return DataError(f"{name!r} holds text such as {origin.stray!r}, and {problem}. Make it numbers by {hint}.")
 
 
-def refuse_disguised_numbers(name: str, levels: Sequence[Any], dated: bool) -> None:
+def refuse_disguised_numbers(name: str, levels: Sequence[Label], origin: Origin) -> None:
     """A bare term of text is a factor, unless the text is numbers or dates that were read wrongly."""
     some = levels[:1000]
     pattern = MEASURE_LIKE if len(some) > 12 else NUMBER_LIKE
-    if dated or 2 * len({*_matching(pattern, some), *_matching(DATE_LIKE, some)}) >= len(some):
-        error = not_numbers(name, some, dated, "as a bare term each value would become a category")
+    if origin.dated or 2 * len({*_matching(pattern, some), *_matching(DATE_LIKE, some)}) >= len(some):
+        error = _not_numbers(name, some, origin, "as a bare term each value would become a category")
         raise DataError(f"{error} If categories are meant, write C({name}).")
 
 
-def tidy(label: Any) -> Any:
+def tidy(label: Label) -> Label:
     """Without stray spaces, and with accents in one encoding: differences that no reader can see."""
     return unicodedata.normalize("NFC", " ".join(label.split())) if isinstance(label, str) else label
 
 
-def _skeleton(label: Any) -> str:
-    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", tidy(str(label)))))
+def _skeleton(label: Label) -> str:
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", " ".join(str(label).split()))))
     return visible.casefold().rstrip(".,; ") or visible
 
 
-def refuse_near_twins(name: str, levels: Iterable[Any], way_out: str) -> None:
-    first: dict[str, Any] = {}
-    for level in levels:
-        twin = first.setdefault(_skeleton(level), level)
-        if twin != level:
-            raise DataError(
-                f"{name!r} has the levels {twin!r} and {level!r}, which differ only in case, spaces or spelling marks. "
-                f"Make them one, as with .str.strip().str.lower(){way_out}."
-            )
+def refuse_near_twins(
+    name: str, levels: Sequence[Label], dialect: Dialect, way_out: str = "", *, fitted: Sequence[Label] = ()
+) -> None:
+    """Refuse levels that read like each other, or like one that was `fitted`."""
+    first = {_skeleton(level): level for level in fitted}
+    twins = {level: twin for level in levels if (twin := first.setdefault(_skeleton(level), level)) != level}
+    if not twins:
+        return
+    level, twin = next(iter(twins.items()))
+    pair = f"{twin!r} and {level!r}"
+    if _normalised(twin) == _normalised(level):
+        pair += f" ({twin!a} and {level!a})"
+    # Cleaning the whole column would lead away from the fitted spellings, and is no use for numbers.
+    cleaning = None if fitted or not all(isinstance(level, str) for level in levels) else _cleaning(twins, dialect)
+    if cleaning is None:
+        cleaning = f".replace({dict(list(twins.items())[:MOST_REPLACEMENTS])!a})"
+    raise DataError(
+        f"{name!r} has the levels {pair}, which differ only in case, spaces, spelling marks or Unicode form. "
+        f"Make them one, as with {cleaning}{way_out}."
+    )
 
 
-def in_order(levels: Iterable[Any]) -> list[Any]:
+def _normalised(label: Label) -> str:
+    return unicodedata.normalize("NFKC", str(label))
+
+
+def _cleaning(twins: Mapping[Label, Label], dialect: Dialect) -> str | None:
+    """The least that makes each pair of twins equal, if a method of the column does."""
+    normalise = ".str.normalize('NFKC')"
+    cleanings: dict[str, Callable[[Label], str]] = {
+        dialect.trim_and_lower: lambda label: str(label).strip().lower(),
+        normalise: _normalised,
+        normalise + dialect.trim_and_lower: lambda label: _normalised(label).strip().lower(),
+    }
+    for code, clean in cleanings.items():
+        if all(clean(level) == clean(twin) for level, twin in twins.items()):
+            return code
+    return None
+
+
+def in_order(levels: Iterable[Label]) -> list[Label]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))

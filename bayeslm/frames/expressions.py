@@ -64,6 +64,11 @@ def columns_of(node: Node) -> list[str]:
     return [node.text] if isinstance(node, Name) else []
 
 
+def without_c(node: Node) -> Node:
+    """The g of C(g), or any other node itself."""
+    return node.arguments[0] if isinstance(node, Call) and node.function == "C" and node.arguments else node
+
+
 def parse_expression(source: str, functions: Container[str]) -> Node:
     """Every word becomes a placeholder first, so that any column name parses and no Python name resolves."""
     words: list[tuple[str, bool]] = []
@@ -112,9 +117,9 @@ def parse_expression(source: str, functions: Container[str]) -> Node:
             raise ModelError(f"{source[:60]!r}... chains too many operations. Compute the column beforehand.")
         match node:
             case ast.Constant(value=int() | float() | str() as value):
-                return Literal(text(node), value)
+                return Literal(text(node), _for_numpy(value))
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
-                return Literal(text(node), -number)
+                return Literal(text(node), _for_numpy(-number))
             case ast.Name() if text(node) in CONSTANTS and not words[int(node.id.strip("_"))][1]:
                 return Literal(text(node), CONSTANTS[word(node)])
             case ast.Name() if place == "C" and word(node) in CONTRASTS:
@@ -145,6 +150,11 @@ def parse_expression(source: str, functions: Container[str]) -> Node:
             f"{source[:200]!r} is not allowed in a formula, which takes only columns, numbers, operators and known "
             "functions. Put a name with spaces in `backticks`, and join conditions with & and |."
         ) from None
+
+
+def _for_numpy(value: int | float | str) -> int | float | str:
+    """NumPy has no integers of more than 64 bits."""
+    return float(str(value)) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
 def _refusal(what: str, source: str) -> ModelError:

@@ -1,7 +1,7 @@
 """Evaluate a formula's factors on a table."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -10,13 +10,18 @@ import numpy as np
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames import columns as cleaning
-from bayeslm.frames.columns import Column
+from bayeslm.frames import comparisons
+from bayeslm.frames.columns import Column, Label
+from bayeslm.frames.comparisons import EQUALITIES, INEQUALITIES, Operand
 from bayeslm.frames.expressions import ELEMENTWISE, Call, Literal, Name, Node, first_argument
 from bayeslm.frames.levels import Levels, State, bare_levels, compared_levels, explicit_levels
+from bayeslm.frames.spellings import FittedLabels
 from bayeslm.frames.table import Table
 from bayeslm.frames.transforms import SPLINES, Basis, Spline, standardisation
 from bayeslm.linalg import Summary
 from bayeslm.numerics import Array
+
+type Value = Column | Basis | Array | Label | list[Label] | None
 
 
 class Unlearned(Exception):
@@ -32,6 +37,8 @@ class Evaluator:
     states: Mapping[str, State]
     functions: Mapping[str, Callable[..., Any]]
     whole: bool = True  # whether the table holds all the rows, not one partition
+    learning: bool = False  # whether these are the first rows
+    respelled: dict[str, Array] = field(default_factory=dict)  # columns that came in another spelling, as fitted
 
     def state(self, key: str, evidence: Callable[[], Any], conclude: Callable[[Any], State]) -> State:
         if key not in self.states:
@@ -43,7 +50,7 @@ class Evaluator:
         if isinstance(node, Call) and node.function == "C" and node.kind == "transform":
             column = self.column(first_argument(node))
             state = self.state(node.text, lambda: Levels.of(column), partial(explicit_levels, node))
-            return self.codes(column, state["levels"], lambda label: label)
+            return self.codes(column, state["levels"], verbatim=True)
         value = self.value(node)
         if isinstance(value, Basis):
             return value
@@ -51,12 +58,13 @@ class Evaluator:
         if isinstance(node, Name) or column.levels is not None:
             state = self.state(node.text, lambda: Levels.of_text(column), partial(bare_levels, node.text))
             if "levels" in state:
-                return self.codes(column, state["levels"], cleaning.tidy)
+                return self.codes(column, state["levels"])
         return column.numbers("this term")
 
-    def codes(self, column: Column, levels: list[Any], normalise: Callable[[Any], Any]) -> Array:
-        position = {level: i for i, level in enumerate(levels)}
-        found = [position.get(normalise(label), -1) for label in column.seen]
+    def codes(self, column: Column, levels: Sequence[Label], *, verbatim: bool = False) -> Array:
+        """Each row's position among `levels`. `verbatim` takes text as it is, with any stray spaces."""
+        fitted = FittedLabels(levels, column.name, column.origin, verbatim=verbatim)
+        found = [-1 if (position := fitted.find(label)) is None else position for label in column.seen]
         codes = np.array(found, dtype=int)[column.labelled.values]
         if -1 in found:
             row = codes.argmin()
@@ -66,15 +74,20 @@ class Evaluator:
                 f"{listing(levels)}.{suggestion(label, levels) if isinstance(label, str) else ''} Mend that row, or "
                 "declare the model with all levels, as in C(g, levels=[...])."
             )
+        if fitted.respelled:
+            self.note_spelling(column, codes, levels)
         return codes
+
+    def note_spelling(self, column: Column, codes: Array, levels: Sequence[Label]) -> None:
+        self.respelled[column.name] = cleaning.read_column(list(levels), column.name).as_array()[codes]
 
     def column(self, node: Node) -> Column:
         return self.as_column(node, self.value(node))
 
-    def as_column(self, node: Node, value: Any) -> Column:
+    def as_column(self, node: Node, value: Value) -> Column:
         if isinstance(value, Column):
             return value
-        if isinstance(value, Basis) or np.shape(value) != (len(self.table),):
+        if not isinstance(value, np.ndarray) or value.shape != (len(self.table),):
             raise ModelError(f"{node.text!r} must give one value for each row here. Use a single column.")
         return self.finite(node, cleaning.read_column(value, node.text))
 
@@ -86,8 +99,7 @@ class Evaluator:
             )
         return column
 
-    def numbers(self, node: Node, user: Call) -> Any:
-        value = self.value(node)
+    def as_numbers(self, node: Node, value: Value, user: Call) -> Array:
         if isinstance(value, Column):
             return value.numbers(repr(user.text))
         if isinstance(value, Basis | str | list | None):
@@ -97,24 +109,22 @@ class Evaluator:
         except (ValueError, OverflowError):
             raise ModelError(f"In {user.text!r}, {node.text[:80]} is not a usable number.") from None
 
-    def value(self, node: Node) -> Any:
+    def value(self, node: Node) -> Value:
         if isinstance(node, Literal):
             return node.value
         if isinstance(node, Name):
             return self.table.columns[node.text]
         if node.kind == "own":
             return self.own(node)
-        if node.function in ("equal", "not_equal") and any(
-            isinstance(a, Literal) and isinstance(a.value, str) for a in node.arguments
-        ):
-            return self.label_test(node)
+        if node.function in (*EQUALITIES, *INEQUALITIES):
+            return self.comparison(node)
         if node.kind in ("operator", "elementwise"):
             function = ELEMENTWISE.get(node.function) or getattr(np, node.function)
             needed = getattr(function, "nin", {"round": 1}.get(node.function, 3))
             if len(node.arguments) != needed:
                 raise ModelError(f"In {node.text!r}, {node.function} takes {needed} argument(s).")
             with np.errstate(all="ignore"):
-                return function(*(self.numbers(argument, node) for argument in node.arguments))
+                return function(*(self.as_numbers(child, self.value(child), node) for child in node.arguments))
         if node.function in ("I", "offset") and len(node.arguments) == 1 and not node.keywords:
             return self.value(node.arguments[0])
         if node.function in ("center", "scale"):
@@ -125,12 +135,53 @@ class Evaluator:
             f"{node.text!r} cannot be used in this way. C() stands alone in a term; I() takes one expression."
         )
 
-    def label_test(self, node: Call) -> Array:
-        other, literal = sorted(node.arguments, key=lambda argument: isinstance(argument, Literal))
-        column, label = self.column(other), getattr(literal, "value", None)
-        conclude = partial(compared_levels, node.text, column.name, label)
-        levels = self.state(f"among {node.text}", lambda: Levels.of_text(column), conclude)["among"]
-        return (self.codes(column, levels, cleaning.tidy) == levels.index(label)) == (node.function == "equal")
+    def comparison(self, node: Call) -> Array:
+        """By the declared order of a column that has one, else as times, as labels or as numbers."""
+        compare, values = getattr(np, node.function), [self.value(child) for child in node.arguments]
+        order = self.order(node, values) if node.function in INEQUALITIES else None
+        if order is None and not any(map(comparisons.is_text, values)):
+            return compare(*(self.as_numbers(child, value, node) for child, value in zip(node.arguments, values)))
+        operands = [self.as_operand(child, value) for child, value in zip(node.arguments, values)]
+        column, other = sorted(operands, key=lambda side: (not isinstance(side, Column), not comparisons.is_text(side)))
+        if not isinstance(column, Column):
+            raise ModelError(f"{node.text!r} compares no column. Put a column's name in `backticks`, not in quotes.")
+        if order is not None:
+            ranks = (
+                self.codes(side, order) if isinstance(side, Column) else comparisons.rank(node, side, order, column)
+                for side in operands
+            )
+            return compare(*ranks)
+        if all(map(comparisons.is_time, operands)):
+            instants = [self.in_zone(node, side, column) for side in operands]
+            return compare(*comparisons.in_time(node, instants, column))
+        if node.function in EQUALITIES and isinstance(other, str):
+            conclude = partial(compared_levels, node.text, column.name, other)
+            levels = self.state(f"among {node.text}", lambda: Levels.of_text(column), conclude)["among"]
+            return compare(self.codes(column, levels), comparisons.rank(node, other, levels, column))
+        raise comparisons.incomparable(node, column, other)
+
+    def as_operand(self, node: Node, value: Value) -> Operand:
+        if isinstance(value, str | int | float | np.number):
+            return cleaning.plain(value)
+        return self.as_column(node, value)
+
+    def order(self, node: Call, values: Sequence[Value]) -> list[Label] | None:
+        """The order that the first rows declared. New rows follow it, whatever their own dtype."""
+        key = f"order {node.text}"
+        ordered = [value for value in values if isinstance(value, Column) and value.origin.ordered]
+        if self.learning and ordered:
+            conclude = partial(comparisons.declared_order, [column.name for column in ordered])
+            self.state(key, lambda: comparisons.shared_order(node, ordered), conclude)
+        return self.states.get(key, {}).get("order")
+
+    def in_zone(self, node: Call, side: Operand, column: Column) -> Operand:
+        """A written time is on the clock of the first rows, so it stays one instant for rows from any zone."""
+        if isinstance(side, Column):
+            return side
+        key = f"instant {node.text}"
+        if self.learning and key not in self.states and (readings := comparisons.local_readings(side, column)):
+            raise Unlearned(key, readings, comparisons.nearest_reading)
+        return self.states.get(key, {}).get("instant", side)
 
     def own(self, node: Call) -> Array:
         def value(child: Node) -> Any:

@@ -164,18 +164,31 @@ class _Parse:
         self.nodes[name] = node
         return name
 
+    def symbol(self, token: Token) -> str:
+        """A number, bracket or operator, as formulaic reads it."""
+        text = token.token
+        if token.kind is Token.Kind.VALUE:
+            if not (text.isdecimal() and len(text) < 3):
+                raise self.fail(f"{text} is not a term. Put arithmetic inside I() and odd names in `backticks`")
+            return str(int(text))
+        if text == "in":
+            return "%in%"
+        if token.kind is Token.Kind.OPERATOR and not set(text) <= set("+-*/:^"):
+            raise self.fail(f"{text!r} is out of place. Put arithmetic inside I() and odd names in `backticks`")
+        return text
+
     def terms(self, tokens: list[Token]) -> list[Term]:
-        pieces = []
+        pieces: list[str] = []
+        is_sum = all(token.token == "+" for token in tokens[1::2])
         for token in tokens:
             if token.token == "." and token.kind is Token.Kind.VALUE:
                 self.rest = tuple(self.available)
-                pieces.append(f"({' + '.join(self.placeholder(Name(name)) for name in self.rest) or 1})")
+                summed = " + ".join(self.placeholder(Name(name)) for name in self.rest).split() or ["1"]
+                pieces += summed if is_sum else ["(", *summed, ")"]
             elif token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
                 pieces.append(self.placeholder(self.node(token)))
-            elif token.kind is Token.Kind.VALUE and not (token.token.isdecimal() and len(token.token) < 3):
-                raise self.fail(f"{token.token} is not a term. Put arithmetic inside I() and odd names in `backticks`")
             else:
-                pieces.append(f"%{token.token}%" if token.token == "in" else token.token)
+                pieces.append(self.symbol(token))
         if all(piece in self.nodes for piece in pieces[::2]) and set(pieces[1::2]) <= {"+"} and len(pieces) % 2:
             return [(), *((self.nodes[name],) for name in dict.fromkeys(pieces[::2]))]  # a plain sum needs no algebra
         try:

@@ -1,6 +1,6 @@
 """The levels of a factor: gathered from partitions, checked, and put in order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from formulaic import transforms
@@ -8,8 +8,9 @@ from formulaic import transforms
 from bayeslm import limits
 from bayeslm.errors import DataError, ModelError, listing
 from bayeslm.frames import columns as cleaning
-from bayeslm.frames.columns import Column
+from bayeslm.frames.columns import Column, Label, Origin
 from bayeslm.frames.expressions import CONTRASTS, Call, settings_of
+from bayeslm.frames.spellings import FittedLabels, distinct
 
 type State = dict[str, Any]  # what a factor learns from the first rows, as plain JSON values
 
@@ -18,29 +19,34 @@ type State = dict[str, Any]  # what a factor learns from the first rows, as plai
 class Levels:
     """What one partition shows of a column's levels. Adding joins partitions."""
 
-    seen: list[Any] | None  # None for numbers
-    order: list[Any] | None = None  # a declared order
-    dated: bool = False
+    seen: list[Label] | None  # None for numbers
+    order: list[Label] | None = None  # a declared order
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def of(cls, column: Column) -> "Levels":
-        return cls(column.seen, column.levels if column.declared else None, column.dated)
+        return cls(column.seen, column.levels if column.declared else None, column.origin)
 
     @classmethod
     def of_text(cls, column: Column) -> "Levels":
         """No levels, if the column holds numbers."""
-        return cls(None) if column.levels is None else cls.of(column)
+        if column.levels is None or not (column.declared or any(isinstance(level, str) for level in column.levels)):
+            return cls(None)
+        return cls.of(column)
 
     def __add__(self, other: "Levels") -> "Levels":
         if self.seen is None or other.seen is None:
             return other if self.seen is None else self
         order = self.order and other.order and cleaning.in_order({*self.order, *other.order})
         order = self.order if self.order == other.order else order  # partitions that each found their own are sorted
-        return Levels(list(dict.fromkeys(self.seen + other.seen)), order, self.dated or other.dated)
+        origin = replace(
+            self.origin, dated=self.origin.dated or other.origin.dated, stray=self.origin.stray or other.origin.stray
+        )
+        return Levels(list(dict.fromkeys(self.seen + other.seen)), order, origin)
 
-    def ordered(self) -> list[Any]:
+    def ordered(self) -> list[Label]:
         seen = set(self.seen or [])
-        return [level for level in self.order if level in seen] if self.order else cleaning.in_order(seen)
+        return distinct([level for level in self.order if level in seen] if self.order else cleaning.in_order(seen))
 
 
 def category_arguments(node: Call) -> tuple[Any, list[Any] | None]:
@@ -61,15 +67,18 @@ def category_arguments(node: Call) -> tuple[Any, list[Any] | None]:
     keywords = settings_of(contrast, names.get(kind, ()), skip=0) if contrast else {}
     if "reference" in keywords:
         keywords["base"] = keywords.pop("reference")
+    if not isinstance(keywords.get("base", ""), str | int | float):
+        raise ModelError(f"In {node.text!r}, the baseline must be one level, as in contr.treatment('b').")
     return getattr(transforms.ContrastsRegistry, kind)(**keywords), levels
 
 
-def compared_levels(text: str, name: str, label: Any, found: Levels) -> State:
+def compared_levels(text: str, name: str, label: str, found: Levels) -> State:
     """For a test such as g == 'a'."""
     if found.seen is None:
         raise DataError(f"In {text!r}, {name!r} holds numbers. Leave out the quotes.")
-    cleaning.refuse_near_twins(name, found.seen, "")
-    if label not in (levels := [cleaning.tidy(level) for level in found.ordered()]):
+    cleaning.refuse_near_twins(name, found.seen, found.origin.dialect)
+    levels = [cleaning.tidy(level) for level in found.ordered()]
+    if FittedLabels(levels, name, found.origin).find(label) is None:
         raise DataError(f"In {text!r}, {label!r} never occurs. {name!r} has {listing(levels)}.")
     return {"among": levels}
 
@@ -79,7 +88,7 @@ def explicit_levels(node: Call, found: Levels) -> State:
     contrasts, declared = category_arguments(node)
     levels = found.ordered() if declared is None else list(dict.fromkeys(map(cleaning.plain, declared)))
     base = getattr(contrasts, "base", None)
-    if isinstance(base, str | int | float | list) and base not in levels:
+    if isinstance(base, str | int | float) and base not in levels:
         raise DataError(f"The baseline {base!r} in {node.text!r} is not among its levels: {listing(levels)}.")
     return _at_least_two(node.text, levels)
 
@@ -88,15 +97,15 @@ def bare_levels(name: str, found: Levels) -> State:
     if found.seen is None:
         return {}
     if found.order is None:
-        cleaning.refuse_disguised_numbers(name, found.seen, found.dated)
-    cleaning.refuse_near_twins(name, found.seen, f", or write C({name}) to take them as they are")
+        cleaning.refuse_disguised_numbers(name, found.seen, found.origin)
+    cleaning.refuse_near_twins(name, found.seen, found.origin.dialect, f", or write C({name}) to take them as they are")
     tidied = replace(found, seen=[cleaning.tidy(level) for level in found.seen])
     if found.order:
         tidied = replace(tidied, order=list(dict.fromkeys(map(cleaning.tidy, found.order))))
     return _at_least_two(name, tidied.ordered())
 
 
-def _at_least_two(name: str, levels: list[Any]) -> State:
+def _at_least_two(name: str, levels: list[Label]) -> State:
     if len(levels) < 2:
         raise DataError(
             f"The factor {name!r} has only the level {listing(levels)}, so it has no effect to estimate. Drop the term."

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
-from bayeslm.frames.columns import Column, plain, refuse_near_twins, tidy
+from bayeslm.frames.columns import Column, Label, Origin, plain, refuse_near_twins, refuse_unstorable, tidy
+from bayeslm.frames.spellings import FittedLabels
 from bayeslm.frames.table import Table
 from bayeslm.numerics import Array
 from bayeslm.spec import Group, Observation, Rows
-from bayeslm.spec.rows import OPTIONS
 
 type Purpose = Literal["fit", "predict", "score"]  # scoring reads the response of rows that were not fitted
 
@@ -29,7 +29,9 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
         "a repeat count (0, 1, 2, ...); for precisions use var_weights",
     ),
     "censored": (lambda v: (v == 0) | (v == 1), "true or false"),
+    "event": (lambda v: (v == 0) | (v == 1), "true or false (1 where the event was seen, 0 where it was not)"),
 }
+_CENSORING = {"censored", "event"}  # one option in two forms, each the other's opposite
 
 
 class Given(NamedTuple):
@@ -71,6 +73,7 @@ class Reader(ABC):
 
     def labelled(self, names: list[str]) -> tuple[str, ...]:
         """Coefficient names that differ from each other and from the other parameters' names."""
+        refuse_unstorable(names, "A coefficient would be called")
         taken = {"beta", *self.observation.family.extras}
         labels = tuple(f"beta[{name}]" if name in taken else name for name in names)
         if len(set(labels)) < len(labels):
@@ -81,8 +84,13 @@ class Reader(ABC):
     def accepted(self) -> set[str]:
         family = self.observation.family
         accepted = {"offset", "freq_weights", *family.options}
+        accepted |= _CENSORING if "censored" in family.options else set()
         accepted |= {"var_weights"} if family.weighting else set()
         return accepted | ({"exposure"} if self.observation.link.name == "log" else set())
+
+    def may_censor(self, /, **given: object) -> bool:
+        """Whether rows that are read with the row options `given` can be censored."""
+        return any(name in self.options or given.get(name) is not None for name in _CENSORING)
 
     def row_options(
         self, given: Mapping[str, Any], purpose: Purpose, lookup: Callable[[str, Any], Column]
@@ -93,12 +101,15 @@ class Reader(ABC):
             raise self._refusal(name)
         if "sigma" in chosen and "sigma" not in self.observation.fixed:
             raise ModelError("sigma is unknown in this model, so rows cannot bring their own. Use var_weights=.")
+        if chosen.keys() >= _CENSORING:
+            raise ModelError("censored= and event= both say which rows are censored, as opposites. Keep one.")
+        settled = set(chosen)
+        if purpose == "predict" or settled & _CENSORING:
+            settled |= _CENSORING
+        if purpose != "fit":
+            settled.add("freq_weights")
         for name, value in self.options.items():
-            if (
-                name in chosen
-                or (purpose != "fit" and name == "freq_weights")
-                or (purpose, name) == ("predict", "censored")
-            ):
+            if name in settled:
                 continue
             if not isinstance(value, Given):
                 chosen[name] = value
@@ -114,13 +125,13 @@ class Reader(ABC):
                 options[name] = number
                 continue
             column = lookup(name, value)
-            values = column.truths() if name == "censored" else None
-            options[name] = Column(column.name, column.numbers(f"{name}=") if values is None else values)
+            values = _truths(name, column) if name in _CENSORING else column.numbers(f"{name}=")
+            options[name] = Column(column.name, values)
         return options
 
     def _refusal(self, name: str) -> ModelError:
         family, link = self.observation.family.name, self.observation.link.name
-        if name not in OPTIONS:
+        if name not in _RULES:
             return ModelError(
                 f"{name}= is not a row option.{suggestion(name, self.accepted())} They are {listing(self.accepted())}."
             )
@@ -129,7 +140,7 @@ class Reader(ABC):
             "trials": "Use family='binomial'.",
             "var_weights": "It has no dispersion to weight; use freq_weights= for repeats, trials= or "
             "exposure= for sizes.",
-            "censored": "Censoring is for the exponential, weibull and gaussian families.",
+            **dict.fromkeys(_CENSORING, "Censoring is for the exponential, weibull and gaussian families."),
         }.get(name, "Leave it out.")
         return ModelError(f"{name}= makes no sense for this model ({family} family, {link} link). {way_out}")
 
@@ -139,12 +150,13 @@ class Reader(ABC):
                 row = fine.argmin()
                 raise DataError(f"{name} is {values[row]:g} in row {table.index[row]}, but must be {_RULES[name][1]}.")
 
-    def with_outcomes(self, name: str, levels: list[Any]) -> dict[str, Any]:
+    def with_outcomes(self, name: str, levels: list[Label], origin: Origin) -> dict[str, Any]:
         """The `success` and `failure` labels of a binary response with these levels."""
         if self.success is None:
             return {}
-        refuse_near_twins(name, levels, "")
-        others = [tidy(level) for level in levels if tidy(level) != tidy(plain(self.success))]
+        refuse_near_twins(name, levels, origin.dialect)
+        success = FittedLabels([tidy(plain(self.success))], name, origin)
+        others = [tidy(level) for level in levels if success.find(level) is None]
         if len(others) > 1 or (len(others) == len(levels) and suggestion(self.success, levels)):
             raise DataError(
                 f"success={self.success!r} must be one of just two labels of {name!r}, which has {listing(levels)}."
@@ -158,6 +170,7 @@ class Reader(ABC):
             y = self._outcomes(column, table)
         elif family.name == "bernoulli" and column.levels is not None:
             if (truths := column.truths()) is None:
+                column.refuse_units()
                 raise DataError(
                     f"The response {column.name!r} has the labels {listing(column.seen)}. "
                     "Say which counts as 1 with success=, or give 0 and 1, true and false, or yes and no."
@@ -181,7 +194,8 @@ class Reader(ABC):
         return y.copy()
 
     def _outcomes(self, column: Column, table: Table) -> Array:
-        labels = [tidy(level) for level in column.seen]
+        known = FittedLabels([x for x in (self.success, self.failure) if x is not None], column.name, column.origin)
+        labels = [known.spelled(level) for level in column.seen]
         failure = self.failure if self.failure is not None else next((x for x in labels if x != self.success), None)
         for code, label in enumerate(labels):
             if label not in (self.success, failure):
@@ -202,6 +216,24 @@ class Reader(ABC):
             left_out = "".join(f" {number} {reason} were left out." for reason, number in skipped.items())
             raise DataError(f"The data have no rows.{left_out} Give at least one.")
         return self
+
+
+def _truths(name: str, column: Column) -> Array:
+    if (truths := column.truths()) is None:
+        column.refuse_units()
+        raise DataError(
+            f"{name}= must be true or false, but {column.name!r} has the labels {listing(column.seen)}. Pass a "
+            f"comparison with the label that means {name}, as in {name}=frame[{column.name!r}] == label."
+        )
+    return truths
+
+
+def options_of(table: Table) -> dict[str, Array | float]:
+    """The row options as `Rows` holds them, where `event` has become `censored`."""
+    options = dict(table.options)
+    if "event" in options:
+        options["censored"] = 1 - options.pop("event")
+    return options
 
 
 def is_number(value: Any) -> bool:

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, listing, suggestion
+from bayeslm.frames.advice import dialect_of
 from bayeslm.frames.columns import Column, as_series, read_column
 from bayeslm.numerics import Array
+
+TITLE_ROWS = 10  # how far down a misplaced header is looked for
 
 
 def aligned(values: Any, name: str, index: pd.Index | None, length: int) -> Any:
@@ -36,6 +39,7 @@ class Frame:
     """A pandas frame, a frame that narwhals knows, or a dict of columns. Columns are read when first asked for."""
 
     def __init__(self, data: Any) -> None:
+        self.dialect = dialect_of(data)
         self.index: pd.Index | None = None
         self._fetch: Callable[[int], Any]  # by position
         if isinstance(data, pd.DataFrame):
@@ -57,7 +61,7 @@ class Frame:
             if not isinstance(frame, nw.DataFrame):
                 raise DataError(
                     f"data must be a data frame in memory or a dict of columns; got {type(data).__name__}. "
-                    "Read a file with pandas.read_csv, and collect() or compute() a lazy frame."
+                    "Read a file with read_csv, and collect() or compute() a lazy frame."
                 )
             labels, self.length = frame.columns, len(frame)
             self._fetch = lambda position: frame[labels[position]].to_native()
@@ -78,7 +82,7 @@ class Frame:
 
     def beside(self, values: Any, name: str) -> Column:
         """Values given apart from the frame, as one more column."""
-        return read_column(aligned(values, repr(name), self.index, self.length), name)
+        return read_column(aligned(values, repr(name), self.index, self.length), name, self.dialect)
 
     def _hint(self, name: str) -> str:
         texts = self.names
@@ -86,13 +90,18 @@ class Frame:
             return " The columns have several levels of labels: flatten them."
         for mark in (";", "\t", "|", ","):
             if any(mark in text and str(name).casefold() in text.casefold() for text in texts):
-                return f" The file seems to be separated by {mark!r}: read it with sep={mark!r}."
+                return f" The file seems to be separated by {mark!r}: read it with {self.dialect.separator}{mark!r}."
         if self.index is not None and name in self.index.names:
             return " It is in the index: use reset_index()."
         nearest = suggestion(name, self.names)
-        if (len(texts) == 1 and not nearest) or any(text.startswith("Unnamed: ") for text in texts[1:]):
-            return f"{nearest} If the file has a title above its header, read it with skiprows=."
+        unnamed = any(re.match(r"Unnamed: |_duplicated_|$", text) for text in texts[1:])
+        if (len(texts) == 1 and not nearest) or unnamed or self._is_in_first_rows(name):
+            return f"{nearest} If the file has a title above its header, read it with {self.dialect.skip_title}."
         return nearest
+
+    def _is_in_first_rows(self, name: str) -> bool:
+        first_rows = self._cells(np.arange(min(self.length, TITLE_ROWS)))
+        return any(isinstance(cell, str) and cell.strip() == name for cells in first_rows for cell in cells)
 
     def blank(self, candidates: Array) -> Array:
         """Which of the candidate rows are empty in every column, as a blank line of the source table is."""
@@ -108,22 +117,23 @@ class Frame:
 
         A partition holds only some of the rows summed, so a last row that is at least their sum counts.
         """
-        for column in columns:
-            values = column.values
-            if (
-                column.levels is not None
-                or len(values) < 3
-                or not abs(values[-1]) > np.nanmax(np.abs(values[-9:-1]), initial=0)
-            ):
-                continue
-            if abs(values[-1]) >= abs(np.nansum(values[:-1])) * (1 - 1e-6) and any(
-                re.fullmatch(r"\s*(grand |sub)?(total|sum)s?\W*", str(cells[0]), re.IGNORECASE)
-                for cells in self._cells(np.array([self.length - 1]))
-            ):
-                raise DataError(
-                    f"The last row is a total: it says so, and its {column.name!r}, {values[-1]:g}, is as large as all "
-                    "above it together. Drop it, as with frame.iloc[:-1]."
-                )
+        column = next(filter(_ends_in_a_sum, columns), None)
+        if column is not None and any(
+            re.fullmatch(r"\s*(grand |sub)?(total|sum)s?\W*", str(cells[0]), re.IGNORECASE)
+            for cells in self._cells(np.array([self.length - 1]))
+        ):
+            raise DataError(
+                f"The last row is a total: it says so, and its {column.name!r}, {column.values[-1]:g}, is as large as "
+                f"all above it together. Drop it, as with {self.dialect.drop_last_row}."
+            )
+
+
+def _ends_in_a_sum(column: Column) -> bool:
+    if column.levels is not None or len(column) < 3:
+        return False
+    last, above = abs(column.values[-1]), column.values[:-1]
+    stands_out = last > np.nanmax(np.abs(above[-8:]), initial=0)  # which spares most columns the whole sum
+    return bool(stands_out and last >= abs(np.nansum(above)) * (1 - 1e-6))
 
 
 @dataclass
@@ -198,6 +208,9 @@ def select(
         if number := int((where & keep).sum()):
             skipped[reason] = number
             keep &= ~where
+    if len(index) and keep[0] and any(column.missing[0] for column in damaged):
+        for column in used:  # a row of units is empty under the columns that have none
+            column.refuse_units()
     for column in damaged:
         gaps.note(column.name, "missing", column.missing & keep, index)
         gaps.note(column.name, "infinite", np.isinf(column.values) & keep, index)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError
-from bayeslm.frames import columns as cleaning
-from bayeslm.frames.columns import Column
+from bayeslm.frames.columns import Column, Label
 from bayeslm.frames.design import Design
-from bayeslm.frames.expressions import Call, Name, Node, columns_of
+from bayeslm.frames.expressions import Call, Name, Node, columns_of, without_c
 from bayeslm.frames.factors import Evaluator, Unlearned
 from bayeslm.frames.formula import Formula, Term, label
+from bayeslm.frames.grouping import Grouping
 from bayeslm.frames.levels import Levels, State, category_arguments
-from bayeslm.frames.reader import Purpose, Read, Reader, own_labels
+from bayeslm.frames.reader import Purpose, Read, Reader, options_of, own_labels
 from bayeslm.frames.table import Frame, Gaps, Table, select
 from bayeslm.frames.transforms import SPLINES, Basis
 from bayeslm.numerics import Array
@@ -85,7 +85,7 @@ class FormulaReader(Reader):
         columns = {name: frame.column(name) for name in dict.fromkeys(names)}
 
         def lookup(name: str, value: Any) -> Column:
-            if isinstance(value, str) and purpose != "fit" and value not in frame.names:
+            if isinstance(value, str) and options.get(name) is None and value not in frame.names:
                 raise DataError(f"The new rows need their {name}: add the column {value!r}, or pass {name}=.")
             return frame.column(value) if isinstance(value, str) else frame.beside(value, name)
 
@@ -119,7 +119,7 @@ class FormulaReader(Reader):
         if table.gaps.found or not len(table):
             return len(table), table.skipped, table.gaps, lessons
         self.check_options(table)
-        evaluator = Evaluator(table, self.states, self.functions, whole)
+        evaluator = Evaluator(table, self.states, self.functions, whole=whole, learning=True)
 
         def factor(node: Node) -> None:
             if isinstance(value := evaluator.factor(node), Basis):
@@ -129,11 +129,11 @@ class FormulaReader(Reader):
             column = evaluator.column(node)
             if self.success is not None and self.failure is None and node is self.formula.response:
                 lessons["outcomes"] = _Lesson(
-                    Levels.of(column), lambda found: self.with_outcomes(node.text, found.ordered()), True
+                    Levels.of(column), lambda found: self.with_outcomes(node.text, found.ordered(), found.origin), True
                 )
 
         others = [self.formula.response, *self.formula.offsets]
-        others += [_unwrapped(node) for term in self.formula.groups for node in term.factor]
+        others += [without_c(node) for term in self.formula.groups for node in term.factor]
         for step, node in [(factor, n) for n in self.formula.factors] + [(outcomes, n) for n in others]:
             try:
                 step(node)
@@ -157,22 +157,23 @@ class FormulaReader(Reader):
         values = {node.text: evaluator.factor(node) for node in dict.fromkeys(nodes)}
         with np.errstate(over="ignore", invalid="ignore"):
             X = self.design.matrix(values, len(table))
-        options = dict(table.options)
+        options = options_of(table)
         for node in self.formula.offsets:
             options["offset"] = options.get("offset", 0.0) + evaluator.column(node).numbers("offset()")
         y = np.full(len(table), np.nan)
         if purpose != "predict":
             y = self.response(evaluator.column(self.formula.response), table)
-        levels, memberships = dict(self.levels), []
-        for name, (factor, designs) in () if self.population_only else self._group_designs.items():
-            codes, levels[name] = _group_codes(name, factor, evaluator, self.levels.get(name))
-            memberships.append(
-                Membership(codes, np.hstack([design.matrix(values, len(table)) for design, _ in designs]))
-            )
+        grouping = Grouping(evaluator, {name: factor for name, (factor, _) in self._group_designs.items()}, self.levels)
+        memberships = []
+        for name, (_, designs) in () if self.population_only else self._group_designs.items():
+            multiplied = np.hstack([design.matrix(values, len(table)) for design, _ in designs])
+            memberships.append(Membership(grouping.codes(name), multiplied))
         kept = [name for name in self.formula.columns() if name not in self._in_design] if purpose == "fit" else []
-        source = {name: table.columns[name].as_array().copy() for name in kept}
+        source = {name: evaluator.respelled.get(name, table.columns[name].as_array()).copy() for name in kept}
         rows = Rows(X, y, options, tuple(memberships), labels=own_labels(table), source=source)
-        return Read(rows, table, self if levels == self.levels else replace(self, levels=levels))
+        if grouping.levels == self.levels:
+            return Read(rows, table, self)
+        return Read(rows, table, replace(self, levels=grouping.levels, states=self.states | grouping.states))
 
     @cached_property
     def _in_design(self) -> dict[str, int]:
@@ -184,44 +185,11 @@ class FormulaReader(Reader):
         """The used columns of fitted rows."""
         return {name: rows.X[:, column] for name, column in self._in_design.items()} | rows.source
 
-    def categories(self, column: str) -> list[Any] | None:
+    def categories(self, column: str) -> list[Label] | None:
         """The levels of a column that the formula treats as a factor, any chosen baseline first."""
         for node in self.formula.factors:
-            if _unwrapped(node) == Name(column) and "levels" in self.states.get(node.text, {}):
+            if without_c(node) == Name(column) and "levels" in self.states.get(node.text, {}):
                 levels = self.states[node.text]["levels"]
                 base = getattr(category_arguments(node)[0], "base", None) if isinstance(node, Call) else None
                 return sorted(levels, key=lambda level: level != base)
-        return None
-
-
-def _unwrapped(node: Node) -> Node:
-    return node.arguments[0] if isinstance(node, Call) and node.function == "C" and node.arguments else node
-
-
-def _group_codes(
-    name: str, factor: Term, evaluator: Evaluator, known: tuple[str, ...] | None
-) -> tuple[Array, tuple[str, ...]]:
-    """Each row's level, and the levels: the known ones, then any new ones."""
-    codes, labels = np.zeros(len(evaluator.table), dtype=np.int64), [""]
-    for node in factor:
-        column = evaluator.column(_unwrapped(node))
-        order = Levels.of(column).ordered()
-        rank = evaluator.codes(column, order, lambda level: level)
-        texts = [str(level if node is not _unwrapped(node) else cleaning.tidy(level)) for level in order]
-        if node is _unwrapped(node):
-            cleaning.refuse_near_twins(column.name, order, f", or write C({column.name}) to take them as they are")
-        pairs, codes = np.unique(codes * len(order) + rank, return_inverse=True)
-        labels = [f"{labels[pair // len(order)]}:{texts[pair % len(order)]}" for pair in pairs]
-    labels = [text[1:] for text in labels]
-    if len(set(labels)) < len(labels):
-        raise DataError(f"Different levels of {name!r} would get the same label. Rename those that hold a colon.")
-    if known is None and len(labels) < 2:
-        raise DataError(
-            f"The grouping column {name!r} has only the level {labels[0]!r}, so there is no spread between groups "
-            "to estimate. Drop the group term."
-        )
-    levels = tuple(dict.fromkeys([*(known or ()), *labels]))
-    if known is not None and len(levels) > len(known) and all(node is _unwrapped(node) for node in factor):
-        cleaning.refuse_near_twins(name, levels, "")
-    position = {level: i for i, level in enumerate(levels)}
-    return np.array([position[text] for text in labels], dtype=np.int64)[codes], levels
+        return next((state["order"] for state in self.states.values() if column in state.get("columns", ())), None)

@@ -35,8 +35,8 @@ def standardisation(node: Call, summary: Summary) -> State:
     """What center() or scale() subtracts and divides by, from the summary of its column."""
     names = ("center", "scale", "ddof") if node.function == "scale" else ()
     settings = {"center": True, "scale": node.function == "scale", "ddof": 1} | settings_of(node, names)
-    if not all(isinstance(value, int | float) for value in settings.values()):
-        raise ModelError(f"The settings in {node.text!r} must be True, False or numbers.")
+    if not all(isinstance(value, int | float) and abs(value) < np.inf for value in settings.values()):
+        raise ModelError(f"The settings in {node.text!r} must be True, False or finite numbers.")
     mean, sd = float(summary.means[0]), float(summary.sds[0])
     centre = mean if settings["center"] is True else float(settings["center"])
     if settings["scale"] is not True:
@@ -50,7 +50,8 @@ def standardisation(node: Call, summary: Summary) -> State:
 class Spline:
     def __init__(self, node: Call) -> None:
         self.text, self.kind = node.text, node.function
-        self.settings = settings_of(node, SPLINES[self.kind][1])
+        given = settings_of(node, SPLINES[self.kind][1])
+        self.settings = {name: value for name, value in given.items() if (name, value) != ("degree", None)}
         if self.kind in ("cr", "cc"):
             self.settings.setdefault("constraints", "center")  # else the basis contains the intercept
         for size in (self.settings.get("df"), self.settings.get("degree")):

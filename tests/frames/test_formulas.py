@@ -1,10 +1,11 @@
 import contextlib
+import re
 
 import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import bayeslm as blm
@@ -158,6 +159,62 @@ CELLS = st.sampled_from(
 def test_any_formula_raises_only_our_errors(pieces):
     with contextlib.suppress(blm.DataError, blm.ModelError):
         assert blm.glm("y ~ " + "".join(pieces), FRAME).names
+
+
+FORMULAS = [f"y ~ {right}" for right in RIGHT_SIDES] + [
+    "log(y) ~ . + offset(z)",
+    "y ~ x + (1 + x | g / h) + (0 + z || C(k))",
+    "y ~ I(day >= '2024-01-03 12:00') + I(grade < 'b') + np.where((x > 2) & ~(g != 'a'), x, -1e3)",
+    "y ~ scale(x, center=2, ddof=0) + cc(x, df=4, lower_bound=0) + bs(x, 4, extrapolation='clip') + g %in% h",
+]
+RICHER = FRAME.assign(
+    day=pd.date_range("2024", periods=60), grade=pd.Categorical(FRAME["g"], list("cba"), ordered=True)
+)
+ODD = [
+    "1e999",
+    "9" * 400,
+    "0x1f",
+    "1j",
+    "-",
+    "=",
+    "None",
+    "True",
+    "''",
+    "[]",
+    "[[1]]",
+    "\0",
+    "\n",
+    "#",
+    "²",
+    "٣",
+    "_0_",
+]
+SNIPPETS = st.sampled_from([*PIECES, *ODD, "<", ">=", "day", "grade", '"', "'"]) | st.text(max_size=2)
+
+
+@st.composite
+def mangled_formulas(draw):
+    """A good formula with a few of its words or characters cut out, replaced or added to."""
+    text = draw(st.sampled_from(FORMULAS))
+    for _ in range(draw(st.integers(1, 3))):
+        parts = re.findall(draw(st.sampled_from([r"(?s).", r"(?s)'[^']*'|[\w.]+|."])), text)
+        start = draw(st.integers(0, len(parts)))
+        parts[start : start + draw(st.integers(0, 2))] = draw(st.lists(SNIPPETS, max_size=2))
+        text = "".join(parts)
+    return text
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=1500)
+@example(f"y ~ scale(x, center={10**400}) + cc(x, df=4, lower_bound={-(10**20)})")
+@example("y ~ poly(x, None)")
+@example("y ~ g %np.[]% h")
+@example("y ~ C(g, Treatment(reference=None))")
+@example("y ~ (x + z)**02")
+@given(mangled_formulas() | st.text(max_size=20) | st.text(max_size=20).map("y ~ {}".format))
+def test_random_and_mangled_text_gives_a_model_or_one_of_our_errors(text):
+    with contextlib.suppress(blm.DataError, blm.ModelError):
+        assert blm.glm(text, RICHER).names
 
 
 @settings(max_examples=500)
