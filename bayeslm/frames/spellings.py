@@ -77,7 +77,8 @@ def _kind(label: Label) -> str | None:
         return time_kind(time)
     if not isinstance(label, str):
         return "a number"
-    return "a date written as text" if DATE_LIKE.fullmatch(label) and not _ISO_DATE.fullmatch(label) else None
+    has_three_fields = len(re.findall(r"\w+", label)) >= 3  # the titre 1:64 and the code 2023-13 are no dates
+    return "a date written as text" if has_three_fields and DATE_LIKE.fullmatch(label) else None
 
 
 def _differ_by_rounding(first: Number, second: Number, scale: Number) -> bool:

@@ -99,6 +99,7 @@ def test_texts_of_one_number_may_be_two_levels():
         ([2**60 + 1, 2**60 + 2, 2**60 + 3], 2**60),
         (TIMES, pd.Timestamp("2024-03-30 00:00:01")),
         (TIMES, "next week"),
+        (["1:16", "1:32"], "1:64"),
     ],
 )
 def test_a_level_that_is_new_stays_new(levels, new):
