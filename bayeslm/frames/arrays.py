@@ -1,23 +1,27 @@
 """Readers for the builders that take arrays."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from numpy.typing import ArrayLike
 
 from bayeslm import limits, linalg, parallel
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.advice import dialect_of
 from bayeslm.frames.columns import Column, as_series, in_order, read_column, refuse_near_twins, tidy
-from bayeslm.frames.reader import Given, Purpose, Read, Reader, is_number, options_of, own_labels
+from bayeslm.frames.reader import Arguments, Given, Purpose, Read, Reader, RowOptions, is_number, options_of, own_labels
 from bayeslm.frames.spellings import FittedLabels, distinct
 from bayeslm.frames.table import Frame, Table, aligned, first_index, select
 from bayeslm.numerics import Array
 from bayeslm.spec import Rows
+
+type Matrix = ArrayLike | pd.DataFrame | scipy.sparse.sparray
+
+COPY_CELLS = 2**19  # 4 MB a block, so that it is still in the cache when it is checked
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,12 +32,12 @@ class _ArrayReader(Reader):
     def coefficients(self) -> tuple[str, ...]:
         return self.labelled(list(self.names))
 
-    def declared(self, data: tuple[Any, ...], options: Mapping[str, Any]) -> tuple[Self, Rows]:
+    def declared(self, data: Arguments, options: RowOptions) -> tuple[Self, Rows]:
         """The reader that remembers these first rows, and the rows."""
         reader = self
         if self.success is not None:
             y = read_column(data[-1], "y")
-            reader = replace(self, **self.with_outcomes("y", y.seen, y.origin))
+            reader = self.with_outcomes("y", y.seen, y.origin)
         rows, table, _ = reader.read(data, options, "fit")
         reader = replace(reader, options=self.remember(options), skipped=table.skipped)
         return reader.require_rows(len(rows), table.skipped), rows
@@ -43,11 +47,11 @@ class _ArrayReader(Reader):
         index: pd.Index | None,
         length: int,
         columns: dict[str, Column],
-        y: Any,
-        options: Mapping[str, Any],
+        y: object,
+        options: RowOptions,
         purpose: Purpose,
     ) -> Table:
-        def lookup(name: str, values: Any) -> Column:
+        def lookup(name: str, values: object) -> Column:
             if isinstance(values, str):
                 raise DataError(f"{name}={values!r} names a column, but arrays have none. Pass the values.")
             return read_column(aligned(values, name, index, length), name, dialect_of(values))
@@ -61,7 +65,7 @@ class _ArrayReader(Reader):
         self.check_options(table)
         return table
 
-    def _rows(self, X: Array, table: Table, noise_cov: Array | None = None) -> Read:
+    def _rows(self, X: Array, table: Table, noise_cov: Array | None = None) -> Read[Self]:
         y = self.response(table.columns["y"], table) if "y" in table.columns else np.full(len(table), np.nan)
         return Read(Rows(X, y, options_of(table), noise_cov=noise_cov, labels=own_labels(table)), table, self)
 
@@ -72,8 +76,8 @@ class MatrixReader(_ArrayReader):
 
     headers: tuple[str, ...] | None = None  # A's column labels, by which later frames are matched
 
-    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
-        if len(data) != 1 + (purpose != "predict"):
+    def read(self, data: Arguments, options: RowOptions, purpose: Purpose) -> Read[Self]:
+        if len(data) != (1 if purpose == "predict" else 2):
             raise ModelError(f"Give the new rows as {'A' if purpose == 'predict' else 'A, y'}, as to linear_model.")
         options = dict(options)
         noise_cov = options.pop("noise_cov", None)
@@ -89,7 +93,7 @@ class MatrixReader(_ArrayReader):
             noise_cov = noise_cov if table.kept is None else noise_cov[np.ix_(table.kept, table.kept)]
         return self._rows(X if table.kept is None else X[table.kept], table, noise_cov)
 
-    def _for_correlated_noise(self, noise_cov: Any, options: Mapping[str, Any]) -> Self:
+    def _for_correlated_noise(self, noise_cov: Matrix, options: RowOptions) -> Self:
         given = [name for name, value in options.items() if value is not None and name != "offset"]
         if noise_cov is None and not {"sigma", "var_weights"} & set(given):
             raise DataError("The model was declared with noise_cov=, so new rows need noise_cov= or their own sigma=.")
@@ -100,7 +104,7 @@ class MatrixReader(_ArrayReader):
             )
         return replace(self, options={name: value for name, value in self.options.items() if name == "offset"})
 
-    def _matrix(self, A: Any) -> tuple[Array, Array]:
+    def _matrix(self, A: Matrix) -> tuple[Array, Array]:
         """A float64 copy, and the columns that hold values that are not finite."""
         if hasattr(A, "columns") and self.headers is not None:
             frame = Frame(A)
@@ -122,17 +126,17 @@ class MatrixReader(_ArrayReader):
             X[span] = A[span]
             return bool(np.isfinite(X[span]).all())
 
-        spans = parallel.spans(len(A), max(2**19 // A.shape[1], 512))
+        spans = parallel.spans(len(A), max(COPY_CELLS // A.shape[1], 512))
         if all(parallel.each(copy, spans)) if len(spans) > 1 else copy(spans[0]):
             return X, np.empty(0, dtype=int)
         return X, np.flatnonzero(~np.isfinite(X).all(axis=0))
 
 
-def as_matrix(A: Any, columns: int | None = None) -> Array:
+def as_matrix(A: Matrix, columns: int | None = None) -> Array:
     """A as two dimensions. A vector is one column, or one row if the model has that many columns."""
     if hasattr(A, "shape") and len(A.shape) == 2:
         limits.check_design(*A.shape)
-    if scipy.sparse.issparse(A):
+    if isinstance(A, scipy.sparse.sparray | scipy.sparse.spmatrix):
         A = A.toarray()
     if isinstance(A, np.ma.MaskedArray):
         A = np.ma.filled(A.astype(float), np.nan)
@@ -147,7 +151,7 @@ def as_matrix(A: Any, columns: int | None = None) -> Array:
     return matrix
 
 
-def _noise_matrix(noise_cov: Any, length: int, index: pd.Index | None) -> Array:
+def _noise_matrix(noise_cov: Matrix, length: int, index: pd.Index | None) -> Array:
     if np.shape(noise_cov) != (length, length):
         raise DataError(
             f"noise_cov has shape {np.shape(noise_cov)}, but there are {length} rows. For independent noise use sigma=."
@@ -157,7 +161,7 @@ def _noise_matrix(noise_cov: Any, length: int, index: pd.Index | None) -> Array:
             f"noise_cov has {length:,} rows; the limit is {limits.DENSE_ROWS:,}. Use update() block by block."
         )
     if isinstance(noise_cov, pd.DataFrame) and index is not None:
-        order = aligned(pd.Series(np.arange(length), noise_cov.index), "noise_cov", index, length).to_numpy()
+        order = np.asarray(aligned(pd.Series(np.arange(length), noise_cov.index), "noise_cov", index, length))
         noise_cov = noise_cov.to_numpy()[np.ix_(order, order)]
     return linalg.covariance_matrix(noise_cov, "noise_cov", definite=True)
 
@@ -175,8 +179,8 @@ class ScalarReader(_ArrayReader):
     def accepted(self) -> set[str]:
         return super().accepted() & {"sigma", "trials", "var_weights", "freq_weights"}
 
-    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
-        if len(data) != (purpose != "predict"):
+    def read(self, data: Arguments, options: RowOptions, purpose: Purpose) -> Read[Self]:
+        if len(data) != (0 if purpose == "predict" else 1):
             keywords = listing(sorted(filter(None, {self.column, *self.accepted()})))
             raise ModelError(
                 f"Give {'no data' if purpose == 'predict' else 'the new y'}, and by keyword any of {keywords}."
@@ -208,7 +212,7 @@ class LabelReader(ScalarReader):
     """For `dirichlet_categorical`: `names` are p[label], and the response is the label's position."""
 
     @staticmethod
-    def names_for(y: Any) -> tuple[str, ...]:
+    def names_for(y: object) -> tuple[str, ...]:
         """A categorical dtype names all labels, seen or not, in its order."""
         column = read_column(y, "y")
         labels = (column.levels or []) if column.declared else distinct(in_order(map(tidy, column.seen)))

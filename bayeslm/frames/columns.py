@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,15 @@ from bayeslm.frames.advice import PANDAS, Dialect, dialect_of
 from bayeslm.numerics import Array
 from bayeslm.spec.names import UNSTORABLE
 
+if TYPE_CHECKING:
+    from narwhals.typing import IntoSeries
+
+type Vector = pd.Series | Array
 type Label = str | int | float
 
 EXACT_INTEGERS = 2**53  # float64 runs larger ones together
+LEVELS_JUDGED = 1000  # enough to tell numbers from names
+MOST_BANDS = 12  # a few levels such as '5 mg' or '<18' are categories; more are measurements
 MOST_REPLACEMENTS = 10  # that a message spells out
 
 _NUMBER = r"[(+\-−–]?\s*[$€£¥]?\s*[+\-−]?[.,]?\d[\d.,'’_\s]*(?:[eE][+-]?\d+)?\s*[%$€£¥)\-]?"
@@ -125,7 +131,7 @@ def plain(value: object) -> Label:
     return str(value)
 
 
-def as_series(values: Any, name: str) -> Any:
+def as_series(values: object, name: str) -> Vector:
     """A one-dimensional pandas Series or NumPy array."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
@@ -134,7 +140,7 @@ def as_series(values: Any, name: str) -> Any:
     if isinstance(values, pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values)
     if type(values).__module__.startswith(("polars", "pyarrow")) and getattr(values, "width", 1) == 1:
-        return _from_narwhals(values.to_series() if hasattr(values, "width") else values)
+        return _from_narwhals(cast("IntoSeries", values.to_series() if hasattr(values, "to_series") else values))
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
     try:
@@ -148,7 +154,7 @@ def as_series(values: Any, name: str) -> Any:
     return array.reshape(-1)
 
 
-def _from_narwhals(values: Any) -> pd.Series:
+def _from_narwhals(values: "IntoSeries") -> pd.Series:
     import narwhals as nw
 
     series = nw.from_native(values, series_only=True)
@@ -273,8 +279,8 @@ def _not_numbers(name: str, levels: Sequence[Label], origin: Origin, problem: st
 
 def refuse_disguised_numbers(name: str, levels: Sequence[Label], origin: Origin) -> None:
     """A bare term of text is a factor, unless the text is numbers or dates that were read wrongly."""
-    some = levels[:1000]
-    pattern = MEASURE_LIKE if len(some) > 12 else NUMBER_LIKE
+    some = levels[:LEVELS_JUDGED]
+    pattern = MEASURE_LIKE if len(some) > MOST_BANDS else NUMBER_LIKE
     if origin.dated or 2 * len({*_matching(pattern, some), *_matching(DATE_LIKE, some)}) >= len(some):
         error = _not_numbers(name, some, origin, "as a bare term each value would become a category")
         raise DataError(f"{error} If categories are meant, write C({name}).")

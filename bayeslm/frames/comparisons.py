@@ -8,7 +8,8 @@ import numpy as np
 from bayeslm.errors import DataError, listing, suggestion
 from bayeslm.frames.columns import Column, Label, tidy
 from bayeslm.frames.expressions import Call
-from bayeslm.frames.levels import Levels, State
+from bayeslm.frames.learning import State
+from bayeslm.frames.levels import Levels
 from bayeslm.frames.spellings import FittedLabels, time_kind, time_of
 from bayeslm.numerics import Array
 
@@ -52,6 +53,10 @@ def rank(node: Call, label: Label, order: Sequence[Label], column: Column) -> in
 
 def labels_of(operand: Operand) -> list[Label]:
     return operand.seen if isinstance(operand, Column) else [operand]
+
+
+def tidy_labels(column: Column) -> Array:
+    return np.array([tidy(label) for label in column.seen], dtype=object)[column.labelled.values]
 
 
 def is_text(value: object) -> bool:

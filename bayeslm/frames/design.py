@@ -1,4 +1,9 @@
-"""From evaluated factors to the columns of a design matrix, coded and named as formulaic does it."""
+"""From evaluated factors to the columns of a design matrix, coded and named as formulaic does it.
+
+formulaic gives the contrasts, their names and the products of full rank, but the columns are multiplied out here.
+For x + z + g its `get_model_matrix` takes 0.87 ms on one row and 41 ms on a million, against 0.24 ms and 19 ms for
+all of our reading. It also codes an unseen level as the baseline.
+"""
 
 import itertools
 import math
@@ -14,8 +19,9 @@ from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.expressions import Call, Node
 from bayeslm.frames.formula import Term, label
-from bayeslm.frames.levels import State, category_arguments
-from bayeslm.frames.transforms import Basis
+from bayeslm.frames.learning import State
+from bayeslm.frames.levels import category_arguments
+from bayeslm.frames.transforms import Expansion
 from bayeslm.numerics import Array
 
 
@@ -29,26 +35,15 @@ class Coded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """The columns of some terms: their `names`, and by term their positions. Each product gives a run of them."""
+
     products: tuple[tuple[Coded, ...], ...]
     names: list[str]
     terms: dict[str, list[int]]
 
     @classmethod
     def of(cls, terms: Sequence[Term], states: Mapping[str, State]) -> "Design":
-        def width(node: Node) -> int:
-            return len(
-                states.get(node.text, {}).get("levels") or states.get(f"fields {node.text}", {}).get("fields") or [0]
-            )
-
-        total = 0
-        for term in terms:
-            categorical = sum("levels" in states.get(node.text, {}) for node in term)
-            total += max(math.prod(max(width(node) - 1, 1) for node in term), 2**categorical // 8)
-            if total > limits.COLUMNS or math.prod(map(width, term)) > 10 * limits.COLUMNS:
-                raise ModelError(
-                    f"With the term {label(term)!r} the formula expands to more than {limits.COLUMNS:,} columns, which "
-                    "is the limit. Drop the term, or make it a group term such as (1 | a:b)."
-                )
+        _check_size(terms, states)
         names: list[str] = []
         products, places = [], {}
         for term, scoped in zip(terms, _full_rank(terms, states)):
@@ -61,7 +56,7 @@ class Design:
         limits.check_design(1, len(names))
         return cls(tuple(products), names, places)
 
-    def matrix(self, values: Mapping[str, Array | Basis], length: int) -> Array:
+    def matrix(self, values: Mapping[str, Array | Expansion], length: int) -> Array:
         limits.check_design(length, len(self.names))
         X = np.ones((length, len(self.names)), order="F")
         at = 0
@@ -69,7 +64,7 @@ class Design:
             for choice in itertools.product(*(range(len(coded.names)) for coded in reversed(product))):
                 for coded, position in zip(reversed(product), choice):
                     value = values[coded.key]
-                    if isinstance(value, Basis):
+                    if isinstance(value, Expansion):
                         X[:, at] *= value.values[:, position]
                     else:
                         X[:, at] *= value if coded.coding is None else coded.coding[:, position][value]
@@ -77,12 +72,37 @@ class Design:
         return X
 
 
+def _is_categorical(node: Node, states: Mapping[str, State]) -> bool:
+    return "levels" in states.get(node.text, {})
+
+
+def _check_size(terms: Sequence[Term], states: Mapping[str, State]) -> None:
+    """Refuse terms that give too many columns, before they are expanded."""
+
+    def width(node: Node) -> int:
+        if _is_categorical(node, states):
+            return len(states[node.text]["levels"])
+        return len(states.get(f"fields {node.text}", {}).get("fields", ())) or 1
+
+    total = 0
+    for term in terms:
+        fewest = math.prod(max(width(node) - 1, 1) for node in term)
+        subsets = 2 ** sum(_is_categorical(node, states) for node in term)  # formulaic walks them all
+        total += max(fewest, subsets // 8)
+        if total > limits.COLUMNS or math.prod(map(width, term)) > 10 * limits.COLUMNS:
+            raise ModelError(
+                f"With the term {label(term)!r} the formula expands to more than {limits.COLUMNS:,} columns, which "
+                "is the limit. Drop the term, or make it a group term such as (1 | a:b)."
+            )
+
+
 def _full_rank(terms: Sequence[Term], states: Mapping[str, State]) -> list[list[list[tuple[Node, bool]]]]:
     """For each term, its products of factors, and whether each factor must lose a level to keep full rank.
 
-    That depends only on which factors are categorical, so formulaic decides it on two rows of stand-ins.
+    That depends only on which factors are categorical, so formulaic decides it on two rows of stand-ins. That takes
+    1.2 ms where a whole small fit takes 1.8 ms, so the two plain cases are answered here.
     """
-    categorical = {node.text for term in terms for node in term if "levels" in states.get(node.text, {})}
+    categorical = {node.text for term in terms for node in term if _is_categorical(node, states)}
     if () in terms and all(len(term) == 1 for term in terms if categorical & {node.text for node in term}):
         return [[[(node, True) for node in term]] for term in terms]
     if not categorical:
@@ -104,8 +124,9 @@ def _coded(node: Node, reduced: bool, states: Mapping[str, State]) -> Coded:
     if (levels := states.get(node.text, {}).get("levels")) is None:
         fields = states.get(f"fields {node.text}", {}).get("fields")
         return Coded(node.text, [node.text] if fields is None else [f"{node.text}[{field}]" for field in fields])
-    explicit = isinstance(node, Call) and node.function == "C"
-    contrasts = category_arguments(node)[0] if explicit else formulaic.transforms.ContrastsRegistry.treatment()  # type: ignore[arg-type]
+    contrasts = formulaic.transforms.ContrastsRegistry.treatment()
+    if isinstance(node, Call) and node.function == "C":
+        contrasts, _ = category_arguments(node)
     template = contrasts.get_factor_format(levels, reduced_rank=reduced)
     names = [
         template.format(name=node.text, field=field) for field in contrasts.get_coding_column_names(levels, reduced)

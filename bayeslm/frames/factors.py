@@ -1,58 +1,52 @@
-"""Evaluate a formula's factors on a table."""
+"""The values of a formula's factors on a table of rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
-from bayeslm.frames import columns as cleaning
 from bayeslm.frames import comparisons
-from bayeslm.frames.columns import Column, Label
+from bayeslm.frames.columns import Column, Label, plain, read_column
 from bayeslm.frames.comparisons import EQUALITIES, INEQUALITIES, Operand
-from bayeslm.frames.expressions import ELEMENTWISE, Call, Literal, Name, Node, first_argument
-from bayeslm.frames.levels import Levels, State, bare_levels, compared_levels, explicit_levels
+from bayeslm.frames.expressions import ELEMENTWISE, Call, Constant, Literal, Name, Node, first_argument
+from bayeslm.frames.learning import Evidence, Lesson, State, Unlearned
+from bayeslm.frames.levels import Levels, bare_levels, compared_levels, explicit_levels
 from bayeslm.frames.spellings import FittedLabels
 from bayeslm.frames.table import Table
-from bayeslm.frames.transforms import SPLINES, Basis, Spline, standardisation
+from bayeslm.frames.transforms import SPLINES, Expansion, Spline, standardisation
 from bayeslm.linalg import Summary
 from bayeslm.numerics import Array
 
-type Value = Column | Basis | Array | Label | list[Label] | None
-
-
-class Unlearned(Exception):
-    """A factor needs something from all rows first: `evidence` from each partition is added, then `concluded`."""
-
-    def __init__(self, key: str, evidence: Any, conclude: Callable[[Any], State]) -> None:
-        self.key, self.evidence, self.conclude = key, evidence, conclude
+type Value = Column | Expansion | Array | Constant
+type Functions = Mapping[str, Callable[..., object]]  # the user's own, by name
 
 
 @dataclass
 class Evaluator:
     table: Table
     states: Mapping[str, State]
-    functions: Mapping[str, Callable[..., Any]]
+    functions: Functions
     whole: bool = True  # whether the table holds all the rows, not one partition
     learning: bool = False  # whether these are the first rows
     respelled: dict[str, Array] = field(default_factory=dict)  # columns that came in another spelling, as fitted
 
-    def state(self, key: str, evidence: Callable[[], Any], conclude: Callable[[Any], State]) -> State:
+    def state[E: Evidence](self, key: str, evidence: Callable[[], E], conclude: Callable[[E], State]) -> State:
+        """What was learned under `key`. If nothing was, these rows' evidence is raised, to be pooled."""
         if key not in self.states:
-            raise Unlearned(key, evidence(), conclude)
+            raise Unlearned(key, Lesson(evidence(), conclude))
         return self.states[key]
 
-    def factor(self, node: Node) -> Array | Basis:
+    def factor(self, node: Node) -> Array | Expansion:
         """A term's factor: numbers, a basis, or, if its state has levels, the codes of those levels."""
         if isinstance(node, Call) and node.function == "C" and node.kind == "transform":
             column = self.column(first_argument(node))
             state = self.state(node.text, lambda: Levels.of(column), partial(explicit_levels, node))
             return self.codes(column, state["levels"], verbatim=True)
         value = self.value(node)
-        if isinstance(value, Basis):
+        if isinstance(value, Expansion):
             return value
         column = self.as_column(node, value)
         if isinstance(node, Name) or column.levels is not None:
@@ -79,7 +73,7 @@ class Evaluator:
         return codes
 
     def note_spelling(self, column: Column, codes: Array, levels: Sequence[Label]) -> None:
-        self.respelled[column.name] = cleaning.read_column(list(levels), column.name).as_array()[codes]
+        self.respelled[column.name] = read_column(list(levels), column.name).as_array()[codes]
 
     def column(self, node: Node) -> Column:
         return self.as_column(node, self.value(node))
@@ -89,7 +83,7 @@ class Evaluator:
             return value
         if not isinstance(value, np.ndarray) or value.shape != (len(self.table),):
             raise ModelError(f"{node.text!r} must give one value for each row here. Use a single column.")
-        return self.finite(node, cleaning.read_column(value, node.text))
+        return self.finite(node, read_column(value, node.text))
 
     def finite(self, node: Node, column: Column) -> Column:
         if column.levels is None and not (fine := np.isfinite(column.values)).all():
@@ -102,7 +96,7 @@ class Evaluator:
     def as_numbers(self, node: Node, value: Value, user: Call) -> Array:
         if isinstance(value, Column):
             return value.numbers(repr(user.text))
-        if isinstance(value, Basis | str | list | None):
+        if isinstance(value, Expansion | str | list | None):
             raise ModelError(f"In {user.text!r}, {node.text} must be a number or a column of numbers.")
         try:
             return np.asarray(value, dtype=float)
@@ -154,15 +148,17 @@ class Evaluator:
         if all(map(comparisons.is_time, operands)):
             instants = [self.in_zone(node, side, column) for side in operands]
             return compare(*comparisons.in_time(node, instants, column))
-        if node.function in EQUALITIES and isinstance(other, str):
+        if node.function in EQUALITIES and not isinstance(other, Column):
             conclude = partial(compared_levels, node.text, column.name, other)
             levels = self.state(f"among {node.text}", lambda: Levels.of_text(column), conclude)["among"]
             return compare(self.codes(column, levels), comparisons.rank(node, other, levels, column))
+        if node.function in EQUALITIES and isinstance(other, Column) and comparisons.is_text(other):
+            return compare(comparisons.tidy_labels(column), comparisons.tidy_labels(other))
         raise comparisons.incomparable(node, column, other)
 
     def as_operand(self, node: Node, value: Value) -> Operand:
         if isinstance(value, str | int | float | np.number):
-            return cleaning.plain(value)
+            return plain(value)
         return self.as_column(node, value)
 
     def order(self, node: Call, values: Sequence[Value]) -> list[Label] | None:
@@ -180,17 +176,19 @@ class Evaluator:
             return side
         key = f"instant {node.text}"
         if self.learning and key not in self.states and (readings := comparisons.local_readings(side, column)):
-            raise Unlearned(key, readings, comparisons.nearest_reading)
+            raise Unlearned(key, Lesson(readings, comparisons.nearest_reading))
         return self.states.get(key, {}).get("instant", side)
 
     def own(self, node: Call) -> Array:
-        def value(child: Node) -> Any:
+        """A function of the user's. It is run on parts of the rows too, to see that it works row by row."""
+
+        def value(child: Node) -> Array | Constant:
             return child.value if isinstance(child, Literal) else self.column(child).as_array()
 
         arguments, keywords = list(map(value, node.arguments)), {name: value(child) for name, child in node.keywords}
 
         def run(rows: slice) -> Array:
-            def some(values: Any) -> Any:
+            def some(values: Array | Constant) -> Array | Constant:
                 return values[rows].copy() if isinstance(values, np.ndarray) else values
 
             function = self.functions[node.function]
@@ -217,7 +215,7 @@ class Evaluator:
         )
         return (x - state["center"]) / state["scale"]
 
-    def spline(self, node: Call) -> Basis:
+    def spline(self, node: Call) -> Expansion:
         x, spline = self.column(first_argument(node)).numbers(repr(node.text)), Spline(node)
         state = self.state(node.text, lambda: [spline.learn(x, self.repeats(), whole=self.whole)], itemgetter(0))
         basis = spline.apply(x, state, self.table.index)

@@ -1,20 +1,26 @@
-"""A formula's terms. formulaic does their algebra, on placeholders, so it never sees or runs a user's text."""
+"""From a formula's text to its terms.
+
+formulaic does their algebra, on placeholders, so it never sees or runs a user's text. It knows no group terms, so those
+are split off first.
+"""
 
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import Token
+from formulaic.parser.types import ASTNode, Token
 
 from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.expressions import Call, Name, Node, columns_of, parse_expression
 
 type Term = tuple[Node, ...]  # the factors of an interaction; the intercept has none
+type Tree = ASTNode | Token
 
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
@@ -56,7 +62,7 @@ def label(term: Term) -> str:
     return ":".join(node.text for node in term) or "Intercept"
 
 
-def parse(text: Any, available: Sequence[str], functions: Container[str]) -> Formula:
+def parse(text: object, available: Sequence[str], functions: Container[str]) -> Formula:
     """`available` are the columns that "." may stand for."""
     if not isinstance(text, str):
         raise ModelError(f"The formula must be a string such as 'y ~ x + z'; got {type(text).__name__}.")
@@ -87,7 +93,10 @@ class _Parse:
     def formula(self) -> Formula:
         depth = 0
         for character in self.text:
-            depth += (character in "([{") - (character in ")]}")
+            if character in "([{":
+                depth += 1
+            elif character in ")]}":
+                depth -= 1
             if depth > limits.FORMULA_NESTING:
                 raise self.fail(f"its brackets are nested more than {limits.FORMULA_NESTING} deep, which is the limit")
         tokens = list(tokenize(self.text))
@@ -103,9 +112,9 @@ class _Parse:
             )
         response = self.node(tokens[0])
         self.available = [name for name in self.available if name not in columns_of(response)]
-        tokens = tokens[1:] if (sign := tokens[1].token[1:]) else tokens[2:]
-        if sign:
-            tokens[0] = Token(sign, kind="operator")
+        sign, tokens = tokens[1].token.removeprefix("~"), tokens[2:]
+        if sign:  # in y ~ -1 + x, the tokenizer takes ~ and - for one operator
+            tokens.insert(0, Token(sign, kind="operator"))
         plain, groups = self.split_groups(tokens)
         terms = self.terms(plain)
         offsets = [term for term in terms if any(isinstance(n, Call) and n.function == "offset" for n in term)]
@@ -132,32 +141,31 @@ class _Parse:
         return Name(token.token) if token.kind is Token.Kind.NAME else parse_expression(token.token, self.functions)
 
     def split_groups(self, tokens: list[Token]) -> tuple[list[Token], list[GroupTerm]]:
-        plain: list[Token] = []
+        """The tokens outside the group terms, and the group terms."""
+        outside: list[Token] = []
         groups: list[GroupTerm] = []
-        depth, opened, bar = 0, 0, None
-        for token in tokens:
-            plain.append(token)
-            if token.kind is Token.Kind.CONTEXT:
-                depth += 1 if token.token in "([" else -1
-                opened = len(plain) - 1 if depth == 1 and token.token in "([" else opened
-            elif _is_operator(token, "|"):
-                if depth != 1 or bar is not None or token.token not in ("|", "||"):
-                    raise self.fail("a group term stands in its own brackets, as (1 | g), (1 + x | g) or (1 + x || g)")
-                bar = len(plain) - 1
-            if depth == 0 and bar is not None:
-                left, right = plain[opened + 1 : bar], plain[bar + 1 : -1]
-                terms, factors = self.terms(left), [term for term in self.terms(right) if term]
-                if not left or not terms or not factors or (opened and plain[opened - 1].token != "+"):
-                    raise self.fail(
-                        "a group term is added with +, and has terms before | and a column after it: (1 | g)"
-                    )
-                groups += [GroupTerm(tuple(terms), factor, plain[bar].token == "|") for factor in factors]
-                plain, bar = [*plain[:opened], Token("", kind="value")], None
-        while (i := next((i for i, token in enumerate(plain) if not token.token), None)) is not None:
-            if plain[i + 1 :] and plain[i + 1].token not in ("+", "-"):
-                raise self.fail("group terms are joined to other terms with +")
-            del plain[max(i - 1, 0) : i + 1]  # the gap where a group term stood, and its +
-        return plain, groups
+        pieces = _top_level(tokens)
+        for piece, following in zip(pieces, [*pieces[1:], None]):
+            if not any(_is_operator(token, "|") for token in piece):
+                outside += piece
+                continue
+            groups += self.group_terms(piece)
+            if (outside and outside[-1].token != "+") or (following and following[0].token not in ("+", "-")):
+                raise self.fail("a group term is joined to other terms with +, as in y ~ x + (1 | g)")
+            del outside[-1:]  # its +
+        return outside, groups
+
+    def group_terms(self, bracketed: list[Token]) -> list[GroupTerm]:
+        """One for each grouping factor, of which (1 | a/b) has two."""
+        inside = _top_level(bracketed[1:-1])
+        bars = [i for i, piece in enumerate(inside) if any(_is_operator(token, "|") for token in piece)]
+        if len(bars) != 1 or (bar := inside[bars[0]][0].token) not in ("|", "||"):
+            raise self.fail("a group term stands in its own brackets, as (1 | g), (1 + x | g) or (1 + x || g)")
+        left, right = list(chain(*inside[: bars[0]])), list(chain(*inside[bars[0] + 1 :]))
+        terms, factors = self.terms(left), [term for term in self.terms(right) if term]
+        if not left or not terms or not factors:
+            raise self.fail("a group term has terms before | and a column after it: (1 | g)")
+        return [GroupTerm(tuple(terms), factor, correlated=bar == "|") for factor in factors]
 
     def placeholder(self, node: Node) -> str:
         name = self.placeholders.setdefault(node.text, f"f{len(self.placeholders)}")
@@ -189,12 +197,16 @@ class _Parse:
                 pieces.append(self.placeholder(self.node(token)))
             else:
                 pieces.append(self.symbol(token))
+        # A plain sum needs no algebra. formulaic's takes 0.2 ms for 3 terms and 500 ms for 2,600; this, 0.02 and 2.5.
         if all(piece in self.nodes for piece in pieces[::2]) and set(pieces[1::2]) <= {"+"} and len(pieces) % 2:
-            return [(), *((self.nodes[name],) for name in dict.fromkeys(pieces[::2]))]  # a plain sum needs no algebra
+            return [(), *((self.nodes[name],) for name in dict.fromkeys(pieces[::2]))]
+        return self.expanded(" ".join(pieces))
+
+    def expanded(self, algebra: str) -> list[Term]:
         try:
-            tree = _PARSER.get_ast(" ".join(pieces))
+            tree = _PARSER.get_ast(algebra)
             self.size(tree)
-            found = sorted(_PARSER.get_terms(" ".join(pieces)).root, key=lambda term: term.degree)
+            found = sorted(_PARSER.get_terms(algebra).root, key=lambda term: term.degree)
         except FormulaicError as error:
             cause = str(error).split("\n")[0].rstrip(".")
             for name in reversed(self.nodes):
@@ -207,7 +219,7 @@ class _Parse:
         terms = (tuple(self.nodes[f.expr] for f in term.factors if f.expr != "1") for term in found)
         return list(dict.fromkeys(terms))
 
-    def size(self, tree: Any) -> int:
+    def size(self, tree: Tree) -> int:
         """An upper bound on the number of terms, so that a blow-up is refused before it is expanded."""
         total, waiting = 0, [tree]
         while waiting:  # sums can be thousands long, so they are not walked by recursion
@@ -222,7 +234,7 @@ class _Parse:
                 raise self.too_many(tree)
         return total
 
-    def product_size(self, node: Any) -> int:
+    def product_size(self, node: ASTNode) -> int:
         if len(node.args) != 2:
             raise self.fail(f"{node.operator.symbol} is out of place")
         symbol, left = node.operator.symbol, self.size(node.args[0])
@@ -243,7 +255,7 @@ class _Parse:
             raise self.too_many(node)
         return size
 
-    def describe(self, tree: Any) -> str:
+    def describe(self, tree: Tree) -> str:
         pieces: list[str] = []
         waiting = [tree]
         while waiting and len(pieces) < 40:
@@ -254,11 +266,24 @@ class _Parse:
                 waiting += [node.args[-1], node.operator.symbol, *node.args[:-1]]
         return "".join(pieces) + ("..." if waiting else "")
 
-    def too_many(self, tree: Any) -> ModelError:
+    def too_many(self, tree: Tree) -> ModelError:
         return ModelError(
             f"The term {self.describe(tree)!r} expands to more than {limits.COLUMNS:,} columns, which is the limit. "
             "Keep only the interactions that you need, as in (a + b + c)**2."
         )
+
+
+def _top_level(tokens: list[Token]) -> list[list[Token]]:
+    """Single tokens, and whole brackets with all that they hold."""
+    pieces: list[list[Token]] = []
+    depth = 0
+    for token in tokens:
+        if depth == 0:
+            pieces.append([])
+        pieces[-1].append(token)
+        if token.kind is Token.Kind.CONTEXT:
+            depth += 1 if token.token in "([" else -1
+    return pieces
 
 
 def _is_operator(token: Token, symbol: str) -> bool:

@@ -9,7 +9,8 @@ from bayeslm.frames.columns import Label, refuse_near_twins
 from bayeslm.frames.expressions import Node, without_c
 from bayeslm.frames.factors import Evaluator
 from bayeslm.frames.formula import Term
-from bayeslm.frames.levels import Levels, State
+from bayeslm.frames.learning import State
+from bayeslm.frames.levels import Levels
 from bayeslm.frames.spellings import FittedLabels
 from bayeslm.numerics import Array
 

@@ -1,18 +1,24 @@
-"""The levels of a factor: gathered from partitions, checked, and put in order."""
+"""Which levels a categorical factor has, and in which order: gathered from partitions, and checked."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from formulaic import transforms
+from formulaic.transforms.contrasts import Contrasts, ContrastsRegistry
 
 from bayeslm import limits
 from bayeslm.errors import DataError, ModelError, listing
-from bayeslm.frames import columns as cleaning
-from bayeslm.frames.columns import Column, Label, Origin
+from bayeslm.frames.columns import (
+    Column,
+    Label,
+    Origin,
+    in_order,
+    plain,
+    refuse_disguised_numbers,
+    refuse_near_twins,
+    tidy,
+)
 from bayeslm.frames.expressions import CONTRASTS, Call, settings_of
+from bayeslm.frames.learning import State
 from bayeslm.frames.spellings import FittedLabels, distinct
-
-type State = dict[str, Any]  # what a factor learns from the first rows, as plain JSON values
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,9 @@ class Levels:
     def __add__(self, other: "Levels") -> "Levels":
         if self.seen is None or other.seen is None:
             return other if self.seen is None else self
-        order = self.order and other.order and cleaning.in_order({*self.order, *other.order})
-        order = self.order if self.order == other.order else order  # partitions that each found their own are sorted
+        order = self.order
+        if self.order != other.order:  # partitions that each found their own categories are sorted
+            order = in_order({*self.order, *other.order}) if self.order and other.order else None
         origin = replace(
             self.origin, dated=self.origin.dated or other.origin.dated, stray=self.origin.stray or other.origin.stray
         )
@@ -46,10 +53,10 @@ class Levels:
 
     def ordered(self) -> list[Label]:
         seen = set(self.seen or [])
-        return distinct([level for level in self.order if level in seen] if self.order else cleaning.in_order(seen))
+        return distinct([level for level in self.order if level in seen] if self.order else in_order(seen))
 
 
-def category_arguments(node: Call) -> tuple[Any, list[Any] | None]:
+def category_arguments(node: Call) -> tuple[Contrasts, list[Label] | None]:
     """formulaic's contrasts and any declared levels, from C(column, contrasts, levels=...)."""
     settings = settings_of(node, ("contrasts", "levels"))
     contrast, levels = settings.get("contrasts"), settings.get("levels")
@@ -69,15 +76,15 @@ def category_arguments(node: Call) -> tuple[Any, list[Any] | None]:
         keywords["base"] = keywords.pop("reference")
     if not isinstance(keywords.get("base", ""), str | int | float):
         raise ModelError(f"In {node.text!r}, the baseline must be one level, as in contr.treatment('b').")
-    return getattr(transforms.ContrastsRegistry, kind)(**keywords), levels
+    return getattr(ContrastsRegistry, kind)(**keywords), None if levels is None else list(map(plain, levels))
 
 
-def compared_levels(text: str, name: str, label: str, found: Levels) -> State:
+def compared_levels(text: str, name: str, label: Label, found: Levels) -> State:
     """For a test such as g == 'a'."""
     if found.seen is None:
         raise DataError(f"In {text!r}, {name!r} holds numbers. Leave out the quotes.")
-    cleaning.refuse_near_twins(name, found.seen, found.origin.dialect)
-    levels = [cleaning.tidy(level) for level in found.ordered()]
+    refuse_near_twins(name, found.seen, found.origin.dialect)
+    levels = [tidy(level) for level in found.ordered()]
     if FittedLabels(levels, name, found.origin).find(label) is None:
         raise DataError(f"In {text!r}, {label!r} never occurs. {name!r} has {listing(levels)}.")
     return {"among": levels}
@@ -86,7 +93,7 @@ def compared_levels(text: str, name: str, label: str, found: Levels) -> State:
 def explicit_levels(node: Call, found: Levels) -> State:
     """For C(...), which takes the labels as they are."""
     contrasts, declared = category_arguments(node)
-    levels = found.ordered() if declared is None else list(dict.fromkeys(map(cleaning.plain, declared)))
+    levels = found.ordered() if declared is None else list(dict.fromkeys(declared))
     base = getattr(contrasts, "base", None)
     if isinstance(base, str | int | float) and base not in levels:
         raise DataError(f"The baseline {base!r} in {node.text!r} is not among its levels: {listing(levels)}.")
@@ -94,14 +101,15 @@ def explicit_levels(node: Call, found: Levels) -> State:
 
 
 def bare_levels(name: str, found: Levels) -> State:
+    """For a column that stands alone in a term. Numbers have none."""
     if found.seen is None:
         return {}
     if found.order is None:
-        cleaning.refuse_disguised_numbers(name, found.seen, found.origin)
-    cleaning.refuse_near_twins(name, found.seen, found.origin.dialect, f", or write C({name}) to take them as they are")
-    tidied = replace(found, seen=[cleaning.tidy(level) for level in found.seen])
+        refuse_disguised_numbers(name, found.seen, found.origin)
+    refuse_near_twins(name, found.seen, found.origin.dialect, f", or write C({name}) to take them as they are")
+    tidied = replace(found, seen=[tidy(level) for level in found.seen])
     if found.order:
-        tidied = replace(tidied, order=list(dict.fromkeys(map(cleaning.tidy, found.order))))
+        tidied = replace(tidied, order=list(dict.fromkeys(map(tidy, found.order))))
     return _at_least_two(name, tidied.ordered())
 
 

@@ -1,37 +1,46 @@
 """Dask frames and arrays as partitions of rows. Dask schedules; this module only says what each task does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayeslm import parallel, progress
 from bayeslm.errors import DataError, ModelError
-from bayeslm.frames.reader import Reader, is_number
+from bayeslm.frames.reader import Arguments, Reader, RowOptions, is_number
+from bayeslm.numerics import Array
 from bayeslm.spec import Rows
 
+if TYPE_CHECKING:
+    import dask.array
+    import dask.dataframe
+    from dask.delayed import Delayed
 
-def is_partitioned(value: Any) -> bool:
+type Partitioned = dask.array.Array | dask.dataframe.DataFrame
+type Piece = tuple[Arguments, RowOptions]  # one partition, as a reader takes it
+
+
+def is_partitioned(value: object) -> bool:
     return type(value).__module__.startswith("dask") and hasattr(value, "__dask_graph__")
 
 
 @dataclass(frozen=True, eq=False)
 class Partitions:
-    """Each piece is a delayed pair of the data and the row options, as a reader takes them."""
+    """Each of `pieces` is a delayed `Piece`."""
 
-    pieces: list[Any]
+    pieces: list["Delayed"]
     reader: Reader
 
     @classmethod
     def of(
-        cls, data: tuple[Any, ...], options: Mapping[str, Any], reader: Any, *, fitting: bool = True
+        cls, data: tuple[Partitioned, ...], options: RowOptions, reader: Reader, *, fitting: bool = True
     ) -> "Partitions":
         import dask
 
         options = {name: value for name, value in options.items() if value is not None}
-        if fitting and hasattr(reader, "formula") and reader.formula.groups:
+        if fitting and (formula := getattr(reader, "formula", None)) and formula.groups:
             raise ModelError("Group terms need all rows in one process. Pass a pandas frame, or drop the group terms.")
         constant = {name: value for name, value in options.items() if isinstance(value, str) or is_number(value)}
         varying = {name: value for name, value in options.items() if name not in constant}
@@ -48,23 +57,23 @@ class Partitions:
         if A.ndim != 2 or np.isnan(A.shape).any():
             raise DataError(f"A has shape {A.shape}, but must be a matrix of known size. Call compute_chunk_sizes().")
         vectors = {name: _blocks(values, name, A) for name, values in [*zip(["y"], data[1:]), *varying.items()]}
-        starts = np.cumsum([0, *A.chunks[0]])
+        starts, names = np.cumsum([0, *A.chunks[0]]), getattr(reader, "names", ())
         pieces = [
             dask.delayed(_array_piece)(
-                block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], reader.names
+                block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], names
             )
             for i, block in enumerate(A.rechunk({1: -1}).to_delayed().ravel())
         ]
         return cls(pieces, reader)
 
-    def each[R](self, work: Callable[[tuple[Any, ...], dict[str, Any]], R]) -> list[R]:
+    def each[R](self, work: Callable[[Arguments, RowOptions], R]) -> list[R]:
         """One pass. If several partitions hold bad rows, the first one's error is raised, as in memory."""
         import dask
         from dask.callbacks import Callback
 
         shared = dask.delayed(_Task(work), traverse=False)  # sent to each worker once, not once a task
 
-        def report(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+        def report(key: object, result: object, graph: object, state: Mapping[str, Sized], worker: object) -> None:
             progress.report(len(state["finished"]), len(state["dependencies"]))
 
         progress.report(0, len(self.pieces))
@@ -78,7 +87,7 @@ class Partitions:
     def map[R](self, work: Callable[[Rows], R]) -> list[R]:
         reader = self.reader
 
-        def on_rows(data: tuple[Any, ...], options: dict[str, Any]) -> list[R]:
+        def on_rows(data: Arguments, options: RowOptions) -> list[R]:
             rows = reader.read(data, options, "fit").rows
             return [work(rows)] if len(rows) else []
 
@@ -91,10 +100,10 @@ class Partitions:
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
-    work: Callable[..., Any]
+class _Task[R]:
+    work: Callable[[Arguments, RowOptions], R]
 
-    def run(self, piece: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
+    def run(self, piece: Piece) -> R | DataError | ModelError:
         try:
             with parallel.as_worker(), parallel.serial_blas():
                 return self.work(*piece)
@@ -102,7 +111,7 @@ class _Task:
             return error
 
 
-def _blocks(values: Any, name: str, A: Any) -> Any:
+def _blocks(values: object, name: str, A: "dask.array.Array") -> Array:
     import dask.array
 
     array = dask.array.asarray(values if is_partitioned(values) else np.array(values))
@@ -111,14 +120,13 @@ def _blocks(values: Any, name: str, A: Any) -> Any:
     return array.reshape(-1).rechunk((A.chunks[0],)).to_delayed()
 
 
-def _frame_piece(frame: pd.DataFrame, options: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _frame_piece(frame: pd.DataFrame, options: RowOptions) -> Piece:
     return (frame,), options
 
 
-def _array_piece(
-    A: Any, vectors: dict[str, Any], options: dict[str, Any], start: int, names: tuple[str, ...]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _array_piece(A: Array, vectors: dict[str, Array], options: RowOptions, start: int, names: tuple[str, ...]) -> Piece:
     """Rows are labelled by their place in the whole array."""
     index = pd.RangeIndex(start, start + len(A))
     labelled = {name: pd.Series(values, index) for name, values in vectors.items()}
-    return (A, labelled.pop("y")) if "y" in labelled else (pd.DataFrame(A, index, list(names)),), options | labelled
+    data = (A, labelled.pop("y")) if "y" in labelled else (pd.DataFrame(A, index, list(names)),)
+    return data, {**options, **labelled}

@@ -3,8 +3,8 @@
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -17,19 +17,27 @@ from bayeslm.numerics import Array
 from bayeslm.spec import Group, Observation, Rows
 
 type Purpose = Literal["fit", "predict", "score"]  # scoring reads the response of rows that were not fitted
+type Arguments = tuple[object, ...]  # the data, as a user passes it to a builder, `update` or `predict`
+type RowOptions = Mapping[str, object]  # the keywords beside it
 
-_RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "offset": (np.isfinite, "finite"),
-    "exposure": (lambda v: v > 0, "positive (drop rows with no exposure)"),
-    "trials": (lambda v: (v >= 1) & (v == np.round(v)), "a whole number of at least 1 (drop rows with no trials)"),
-    "sigma": (lambda v: v > 0, "positive: it is the noise standard deviation"),
-    "var_weights": (lambda v: v > 0, "positive"),
-    "freq_weights": (
+
+class _Rule(NamedTuple):
+    holds: Callable[[Array], Array]
+    words: str
+
+
+_RULES = {
+    "offset": _Rule(np.isfinite, "finite"),
+    "exposure": _Rule(lambda v: v > 0, "positive (drop rows with no exposure)"),
+    "trials": _Rule(lambda v: (v >= 1) & (v == np.round(v)), "a whole number of at least 1 (drop rows with no trials)"),
+    "sigma": _Rule(lambda v: v > 0, "positive: it is the noise standard deviation"),
+    "var_weights": _Rule(lambda v: v > 0, "positive"),
+    "freq_weights": _Rule(
         lambda v: (v >= 0) & (v == np.round(v)),
         "a repeat count (0, 1, 2, ...); for precisions use var_weights",
     ),
-    "censored": (lambda v: (v == 0) | (v == 1), "true or false"),
-    "event": (lambda v: (v == 0) | (v == 1), "true or false (1 where the event was seen, 0 where it was not)"),
+    "censored": _Rule(lambda v: (v == 0) | (v == 1), "true or false"),
+    "event": _Rule(lambda v: (v == 0) | (v == 1), "true or false (1 where the event was seen, 0 where it was not)"),
 }
 _CENSORING = {"censored", "event"}  # one option in two forms, each the other's opposite
 
@@ -38,10 +46,10 @@ class Given(NamedTuple):
     """Stands for a row option that was given as values, so that new rows need their own."""
 
 
-class Read(NamedTuple):
+class Read[R](NamedTuple):
     rows: Rows
     table: Table
-    reader: Any  # the reader, with any new group levels
+    reader: R  # with any new group levels
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,10 +57,10 @@ class Reader(ABC):
     """Turns users' data into `Rows`, the same way at every call. It remembers how the first rows were given."""
 
     observation: Observation
-    options: dict[str, Any] = field(default_factory=dict)  # a column name, a number, or Given()
+    options: dict[str, str | float | Given] = field(default_factory=dict)  # text is a column's name
     dropna: bool = False
-    success: Any = None  # the label that counts as 1
-    failure: Any = None
+    success: Label | None = None  # the label that counts as 1
+    failure: Label | None = None
     skipped: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -60,8 +68,8 @@ class Reader(ABC):
     def coefficients(self) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
-        """`data` and `options` are the positional and keyword arguments of a builder, `update` or `predict`."""
+    def read(self, data: Arguments, options: RowOptions, purpose: Purpose) -> Read[Self]:
+        """The rows as numbers, encoded as the first rows were."""
 
     @property
     def terms(self) -> dict[str, list[int]]:
@@ -92,10 +100,8 @@ class Reader(ABC):
         """Whether rows that are read with the row options `given` can be censored."""
         return any(name in self.options or given.get(name) is not None for name in _CENSORING)
 
-    def row_options(
-        self, given: Mapping[str, Any], purpose: Purpose, lookup: Callable[[str, Any], Column]
-    ) -> dict[str, Column | float]:
-        """Each option as a number or a column. What is not given is read as it was for the first rows."""
+    def _chosen(self, given: RowOptions, purpose: Purpose) -> dict[str, object]:
+        """The options that apply to these rows. What is not given is read as it was for the first rows."""
         chosen = {name: value for name, value in given.items() if value is not None}
         for name in chosen.keys() - self.accepted():
             raise self._refusal(name)
@@ -108,20 +114,26 @@ class Reader(ABC):
             settled |= _CENSORING
         if purpose != "fit":
             settled.add("freq_weights")
-        for name, value in self.options.items():
+        for name, remembered in self.options.items():
             if name in settled:
                 continue
-            if not isinstance(value, Given):
-                chosen[name] = value
+            if not isinstance(remembered, Given):
+                chosen[name] = remembered
             elif name != "freq_weights":
                 raise DataError(f"The model was declared with {name}= as values, so new rows need {name}= too.")
         if "trials" in self.observation.family.options and "trials" not in chosen:
             raise DataError("The binomial family needs trials=. For outcomes of 0 or 1, use family='bernoulli'.")
+        return chosen
+
+    def row_options(
+        self, given: RowOptions, purpose: Purpose, lookup: Callable[[str, object], Column]
+    ) -> dict[str, Column | float]:
+        """Each option as a number or a column."""
         options: dict[str, Column | float] = {}
-        for name, value in chosen.items():
+        for name, value in self._chosen(given, purpose).items():
             if is_number(value):
-                if not (np.isfinite(number := float(value)) and _RULES[name][0](number)):
-                    raise DataError(f"{name} is {number:g}, but must be finite and {_RULES[name][1]}.")
+                if not (np.isfinite(number := float(value)) and _RULES[name].holds(np.array(number))):
+                    raise DataError(f"{name} is {number:g}, but must be finite and {_RULES[name].words}.")
                 options[name] = number
                 continue
             column = lookup(name, value)
@@ -146,14 +158,16 @@ class Reader(ABC):
 
     def check_options(self, table: Table) -> None:
         for name, values in table.options.items():
-            if np.ndim(values) and not (fine := _RULES[name][0](values)).all():
+            if isinstance(values, np.ndarray) and not (fine := _RULES[name].holds(values)).all():
                 row = fine.argmin()
-                raise DataError(f"{name} is {values[row]:g} in row {table.index[row]}, but must be {_RULES[name][1]}.")
+                raise DataError(
+                    f"{name} is {values[row]:g} in row {table.index[row]}, but must be {_RULES[name].words}."
+                )
 
-    def with_outcomes(self, name: str, levels: list[Label], origin: Origin) -> dict[str, Any]:
-        """The `success` and `failure` labels of a binary response with these levels."""
+    def with_outcomes(self, name: str, levels: list[Label], origin: Origin) -> Self:
+        """The reader that knows both labels of a binary response with these levels."""
         if self.success is None:
-            return {}
+            return self
         refuse_near_twins(name, levels, origin.dialect)
         success = FittedLabels([tidy(plain(self.success))], name, origin)
         others = [tidy(level) for level in levels if success.find(level) is None]
@@ -162,7 +176,7 @@ class Reader(ABC):
                 f"success={self.success!r} must be one of just two labels of {name!r}, which has {listing(levels)}."
                 f"{suggestion(self.success, others)} For one label against the rest, pass a column of true and false."
             )
-        return {"success": tidy(plain(self.success)), "failure": others[0] if others else None}
+        return replace(self, success=success.labels[0], failure=others[0] if others else None)
 
     def response(self, column: Column, table: Table) -> Array:
         family = self.observation.family
@@ -207,9 +221,15 @@ class Reader(ABC):
         return np.array([label == self.success for label in labels], dtype=float)[column.labelled.values]
 
     @staticmethod
-    def remember(given: Mapping[str, Any]) -> dict[str, Any]:
-        kept = {name: value for name, value in given.items() if value is not None}
-        return {k: v if isinstance(v, str) else float(v) if is_number(v) else Given() for k, v in kept.items()}
+    def remember(given: RowOptions) -> dict[str, str | float | Given]:
+        """The row options in the form in which they apply to later rows."""
+        remembered: dict[str, str | float | Given] = {}
+        for name, value in given.items():
+            if isinstance(value, str):
+                remembered[name] = value
+            elif value is not None:
+                remembered[name] = float(value) if is_number(value) else Given()
+        return remembered
 
     def require_rows(self, count: int, skipped: Mapping[str, int]) -> Self:
         if not count:
@@ -236,7 +256,7 @@ def options_of(table: Table) -> dict[str, Array | float]:
     return options
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, numbers.Real | np.bool_) or (isinstance(value, np.ndarray) and value.ndim == 0)
 
 

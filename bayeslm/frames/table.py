@@ -1,24 +1,27 @@
 """Columns of equal length on one index, and the rules for which of their rows count."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, listing, suggestion
 from bayeslm.frames.advice import dialect_of
-from bayeslm.frames.columns import Column, as_series, read_column
+from bayeslm.frames.columns import Column, Vector, as_series, read_column
 from bayeslm.numerics import Array
+
+if TYPE_CHECKING:
+    from narwhals.typing import IntoDataFrame
 
 TITLE_ROWS = 10  # how far down a misplaced header is looked for
 
 
-def aligned(values: Any, name: str, index: pd.Index | None, length: int) -> Any:
+def aligned(given: object, name: str, index: pd.Index | None, length: int) -> Vector:
     """One value for each row. A Series is matched by label if the rows have labels, never by position."""
-    values = as_series(values, name)
+    values = as_series(given, name)
     if isinstance(values, pd.Series) and index is not None and not values.index.equals(index):
         if not (values.index.is_unique and index.is_unique and index.isin(values.index).all()):
             raise DataError(
@@ -31,17 +34,17 @@ def aligned(values: Any, name: str, index: pd.Index | None, length: int) -> Any:
     return values
 
 
-def first_index(values: Iterable[Any]) -> pd.Index | None:
+def first_index(values: Iterable[object]) -> pd.Index | None:
     return next((value.index for value in values if isinstance(value, pd.Series | pd.DataFrame)), None)
 
 
 class Frame:
     """A pandas frame, a frame that narwhals knows, or a dict of columns. Columns are read when first asked for."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: object) -> None:
         self.dialect = dialect_of(data)
         self.index: pd.Index | None = None
-        self._fetch: Callable[[int], Any]  # by position
+        self._fetch: Callable[[int], object]  # by position
         if isinstance(data, pd.DataFrame):
             labels, self.length, self.index = data.columns, len(data), data.index
             self._fetch = lambda position: data.iloc[:, position]
@@ -57,7 +60,7 @@ class Frame:
         else:
             import narwhals as nw
 
-            frame = nw.from_native(data, eager_only=True, pass_through=True)
+            frame = nw.from_native(cast("IntoDataFrame", data), eager_only=True, pass_through=True)
             if not isinstance(frame, nw.DataFrame):
                 raise DataError(
                     f"data must be a data frame in memory or a dict of columns; got {type(data).__name__}. "
@@ -74,13 +77,13 @@ class Frame:
             raise DataError(f"There are {self.names.count(name)} columns called {name!r}. Rename or drop all but one.")
         return self.beside(self._fetch(self.names.index(name)), name)
 
-    def _cells(self, where: Array) -> Iterator[pd.Series]:
+    def cells(self, where: Array) -> Iterator[pd.Series]:
         """Some rows of every column, used or not."""
         for position, name in enumerate(self.names):
             if len(values := as_series(self._fetch(position), name)) == self.length:
                 yield pd.Series(np.asarray(values.take(where), dtype=object))
 
-    def beside(self, values: Any, name: str) -> Column:
+    def beside(self, values: object, name: str) -> Column:
         """Values given apart from the frame, as one more column."""
         return read_column(aligned(values, repr(name), self.index, self.length), name, self.dialect)
 
@@ -100,32 +103,33 @@ class Frame:
         return nearest
 
     def _is_in_first_rows(self, name: str) -> bool:
-        first_rows = self._cells(np.arange(min(self.length, TITLE_ROWS)))
+        first_rows = self.cells(np.arange(min(self.length, TITLE_ROWS)))
         return any(isinstance(cell, str) and cell.strip() == name for cells in first_rows for cell in cells)
 
-    def blank(self, candidates: Array) -> Array:
-        """Which of the candidate rows are empty in every column, as a blank line of the source table is."""
-        if len(self.names) < 2:
-            return np.zeros_like(candidates)
-        blank, where = candidates.copy(), np.flatnonzero(candidates)
-        for cells in self._cells(where) if where.size else ():
-            blank[where] &= (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
-        return blank
 
-    def refuse_total_row(self, columns: Iterable[Column]) -> None:
-        """Spreadsheets end in a line of sums, which would be read as one huge observation.
+def _blank(frame: Frame, candidates: Array) -> Array:
+    """Which of the candidate rows are empty in every column, as a blank line of the source table is."""
+    if len(frame.names) < 2:
+        return np.zeros_like(candidates)
+    blank, where = candidates.copy(), np.flatnonzero(candidates)
+    for cells in frame.cells(where) if where.size else ():
+        blank[where] &= (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
+    return blank
 
-        A partition holds only some of the rows summed, so a last row that is at least their sum counts.
-        """
-        column = next(filter(_ends_in_a_sum, columns), None)
-        if column is not None and any(
-            re.fullmatch(r"\s*(grand |sub)?(total|sum)s?\W*", str(cells[0]), re.IGNORECASE)
-            for cells in self._cells(np.array([self.length - 1]))
-        ):
-            raise DataError(
-                f"The last row is a total: it says so, and its {column.name!r}, {column.values[-1]:g}, is as large as "
-                f"all above it together. Drop it, as with {self.dialect.drop_last_row}."
-            )
+
+def refuse_total_row(frame: Frame, columns: Iterable[Column]) -> None:
+    """Spreadsheets end in a line of sums, which would be read as one huge observation.
+
+    A partition holds only some of the rows summed, so a last row that is at least their sum counts.
+    """
+    if (column := next(filter(_ends_in_a_sum, columns), None)) is None:
+        return
+    last_row = (str(cells[0]) for cells in frame.cells(np.array([frame.length - 1])))
+    if any(re.fullmatch(r"\s*(grand |sub)?(total|sum)s?\W*", cell, re.IGNORECASE) for cell in last_row):
+        raise DataError(
+            f"The last row is a total: it says so, and its {column.name!r}, {column.values[-1]:g}, is as large as "
+            f"all above it together. Drop it, as with {frame.dialect.drop_last_row}."
+        )
 
 
 def _ends_in_a_sum(column: Column) -> bool:
@@ -140,7 +144,7 @@ def _ends_in_a_sum(column: Column) -> bool:
 class Gaps:
     """Missing and infinite values by column, as count and first row. Adding joins partitions."""
 
-    found: dict[tuple[str, str], tuple[int, Any]] = field(default_factory=dict)
+    found: dict[tuple[str, str], tuple[int, Hashable]] = field(default_factory=dict)
 
     def note(self, name: str, kind: str, where: Array, labels: pd.Index) -> None:
         if where.any():
@@ -168,7 +172,7 @@ class Table:
     """The rows that count, with their used columns and row options."""
 
     columns: dict[str, Column]
-    options: dict[str, Any]  # numbers, or arrays with one value a row
+    options: dict[str, Array | float]
     everything: pd.Index  # the labels of all rows that were given
     kept: Array | None  # positions among them, if some were left out
     skipped: dict[str, int]
@@ -189,15 +193,15 @@ def select(
     *,
     dropna: bool,
     fitting: bool,
-    blank: Callable[[Array], Array] | None = None,
+    frame: Frame | None = None,
 ) -> Table:
     """Leave out blank rows, rows of weight zero and, if asked, rows with missing values, all by position."""
     varying = {name: option for name, option in options.items() if isinstance(option, Column)}
     used = [*columns.values(), *varying.values()]
     damaged = [c for c in used if not (np.isfinite(c.values).all() if c.levels is None else (c.values >= 0).all())]
     reasons: dict[str, Array] = {}
-    if blank is not None and used and len(damaged) == len(used):
-        reasons["blank"] = blank(np.logical_and.reduce([column.missing for column in used]))
+    if frame is not None and used and len(damaged) == len(used):
+        reasons["blank"] = _blank(frame, np.logical_and.reduce([column.missing for column in used]))
     weights = [varying[name].values == 0 for name in ("freq_weights", "var_weights") if name in varying]
     if fitting and weights:
         reasons["of weight zero"] = np.logical_or.reduce(weights)
@@ -217,5 +221,5 @@ def select(
     kept = np.flatnonzero(keep) if skipped else None
     if kept is not None:
         columns = {name: column.take(kept) for name, column in columns.items()}
-    values = {name: option.values[keep] for name, option in varying.items()}
-    return Table(columns, options | values, index, kept, skipped, gaps)
+    values = {name: option.values[keep] if isinstance(option, Column) else option for name, option in options.items()}
+    return Table(columns, values, index, kept, skipped, gaps)

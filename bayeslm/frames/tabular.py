@@ -1,9 +1,11 @@
 """The reader for `glm`: a formula over a data frame, whole or in partitions."""
 
-from collections.abc import Callable, Mapping
+import operator
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial, reduce
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,29 +14,52 @@ from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.columns import Column, Label
 from bayeslm.frames.design import Design
 from bayeslm.frames.expressions import Call, Name, Node, columns_of, without_c
-from bayeslm.frames.factors import Evaluator, Unlearned
+from bayeslm.frames.factors import Evaluator, Functions
 from bayeslm.frames.formula import Formula, Term, label
 from bayeslm.frames.grouping import Grouping
-from bayeslm.frames.levels import Levels, State, category_arguments
-from bayeslm.frames.reader import Purpose, Read, Reader, options_of, own_labels
-from bayeslm.frames.table import Frame, Gaps, Table, select
-from bayeslm.frames.transforms import SPLINES, Basis
+from bayeslm.frames.learning import Lesson, State, Unlearned
+from bayeslm.frames.levels import Levels, category_arguments
+from bayeslm.frames.reader import Arguments, Purpose, Read, Reader, RowOptions, options_of, own_labels
+from bayeslm.frames.table import Frame, Gaps, Table, refuse_total_row, select
+from bayeslm.frames.transforms import SPLINES, Expansion
 from bayeslm.numerics import Array
 from bayeslm.spec import Group, Membership, Rows
 
-type Pass = Callable[[Callable[[Table], Any]], list[Any]]  # runs a function on the table of each partition
+
+@dataclass
+class Findings:
+    """What one pass over the first rows finds in a partition. Adding joins partitions."""
+
+    count: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    gaps: Gaps = field(default_factory=Gaps)
+    lessons: dict[str, Lesson] = field(default_factory=dict)
+    outcomes: Levels = field(default_factory=lambda: Levels(None))  # of a binary response with `success`
+    finished: bool = True  # whether these lessons are the last
+
+    def __add__(self, other: "Findings") -> "Findings":
+        lessons = dict(self.lessons)
+        for key, lesson in other.lessons.items():
+            lessons[key] = lessons[key] + lesson if key in lessons else lesson
+        return Findings(
+            count=self.count + other.count,
+            skipped=self.skipped + other.skipped,
+            gaps=self.gaps + other.gaps,
+            lessons=lessons,
+            outcomes=self.outcomes + other.outcomes,
+            finished=self.finished and other.finished,
+        )
 
 
-class _Lesson(NamedTuple):
-    evidence: Any  # to be added up over the partitions
-    conclude: Callable[[Any], State]
-    last: bool  # whether the factor needs no further pass
+type Pass = Callable[[Callable[[Table], Findings]], list[Findings]]  # runs a function on each partition's table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FormulaReader(Reader):
+    """`table` picks the rows that count, `learned` fixes the encodings on the first ones, and `rows` applies them."""
+
     formula: Formula
-    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    functions: Functions = field(default_factory=dict)
     states: dict[str, State] = field(default_factory=dict)
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each grouping factor
     population_only: bool = False  # whether to ignore the group terms, for prediction
@@ -77,14 +102,14 @@ class FormulaReader(Reader):
             groups.append(Group(factor, tuple(columns), tuple(blocks), self.levels.get(factor, ())))
         return tuple(groups)
 
-    def table(self, data: Any, options: Mapping[str, Any], purpose: Purpose) -> Table:
+    def table(self, data: object, options: RowOptions, purpose: Purpose) -> Table:
         frame = Frame(data)
         names = self.formula.columns(groups=not self.population_only)
         if purpose != "predict":
             names = columns_of(self.formula.response) + names
         columns = {name: frame.column(name) for name in dict.fromkeys(names)}
 
-        def lookup(name: str, value: Any) -> Column:
+        def lookup(name: str, value: object) -> Column:
             if isinstance(value, str) and options.get(name) is None and value not in frame.names:
                 raise DataError(f"The new rows need their {name}: add the column {value!r}, or pass {name}=.")
             return frame.column(value) if isinstance(value, str) else frame.beside(value, name)
@@ -92,64 +117,59 @@ class FormulaReader(Reader):
         index = pd.RangeIndex(frame.length) if frame.index is None else frame.index
         chosen = self.row_options(options, purpose, lookup)
         if purpose == "fit":
-            frame.refuse_total_row(columns.values())
-        return select(index, columns, chosen, dropna=self.dropna, fitting=purpose == "fit", blank=frame.blank)
+            refuse_total_row(frame, columns.values())
+        return select(index, columns, chosen, dropna=self.dropna, fitting=purpose == "fit", frame=frame)
 
-    def learned(self, over: Pass, options: Mapping[str, Any], *, whole: bool) -> "FormulaReader":
+    def learned(self, over: Pass, options: RowOptions, *, whole: bool) -> Self:
         """The reader with its levels and transforms learned from all rows: one pass, more for nested transforms."""
         reader = replace(self, options=self.remember(options))
-        finished = False
-        while not finished:
-            reports = over(partial(reader._report, whole=whole))
-            counts, skips, gaps, lessons = zip(*reports) if reports else ([], [], [], [])
-            sum(gaps, Gaps()).refuse()
-            skipped = {reason: sum(skip.get(reason, 0) for skip in skips) for skip in skips for reason in skip}
-            reader.require_rows(sum(counts), skipped)
-            states = dict(reader.states)
-            for key in dict.fromkeys(key for lesson in lessons for key in lesson):
-                first, *others = (lesson[key] for lesson in lessons if key in lesson)
-                states[key] = first.conclude(sum((other.evidence for other in others), first.evidence))
-            finished = all(each.last for lesson in lessons for each in lesson.values())
-            reader = replace(reader, states=states, skipped=skipped, **states.pop("outcomes", {}))
-        return reader
+        while True:
+            found = reduce(operator.add, over(partial(reader._findings, whole=whole)) or [Findings()])
+            found.gaps.refuse()
+            reader.require_rows(found.count, found.skipped)
+            states = reader.states | {key: lesson.state() for key, lesson in found.lessons.items()}
+            reader = replace(reader, states=states, skipped=dict(found.skipped))
+            if found.outcomes.seen is not None:
+                reader = reader.with_outcomes(
+                    self.formula.response.text, found.outcomes.ordered(), found.outcomes.origin
+                )
+            if found.finished:
+                return reader
 
-    def _report(self, table: Table, whole: bool) -> tuple[int, dict[str, int], Gaps, dict[str, Any]]:
-        """One partition's row count, skipped rows, gaps, and what it has to teach."""
-        lessons: dict[str, _Lesson] = {}
+    def _findings(self, table: Table, whole: bool) -> Findings:
+        found = Findings(len(table), Counter(table.skipped), table.gaps)
         if table.gaps.found or not len(table):
-            return len(table), table.skipped, table.gaps, lessons
+            return found
         self.check_options(table)
         evaluator = Evaluator(table, self.states, self.functions, whole=whole, learning=True)
 
         def factor(node: Node) -> None:
-            if isinstance(value := evaluator.factor(node), Basis):
-                evaluator.state(f"fields {node.text}", lambda: [value.fields], lambda found: {"fields": found[0]})
+            if isinstance(value := evaluator.factor(node), Expansion):
+                evaluator.state(f"fields {node.text}", lambda: [value.fields], lambda each: {"fields": each[0]})
 
-        def outcomes(node: Node) -> None:
+        def response(node: Node) -> None:
             column = evaluator.column(node)
-            if self.success is not None and self.failure is None and node is self.formula.response:
-                lessons["outcomes"] = _Lesson(
-                    Levels.of(column), lambda found: self.with_outcomes(node.text, found.ordered(), found.origin), True
-                )
+            if self.success is not None and self.failure is None:
+                found.outcomes = Levels.of(column)
 
-        others = [self.formula.response, *self.formula.offsets]
-        others += [without_c(node) for term in self.formula.groups for node in term.factor]
-        for step, node in [(factor, n) for n in self.formula.factors] + [(outcomes, n) for n in others]:
+        grouping = [without_c(node) for term in self.formula.groups for node in term.factor]
+        steps: list[tuple[Callable[[Node], object], Node]] = [(factor, node) for node in self.formula.factors]
+        steps.append((response, self.formula.response))
+        steps += [(evaluator.column, node) for node in (*self.formula.offsets, *grouping)]
+        for step, node in steps:
             try:
                 step(node)
             except Unlearned as need:
-                # A factor is done once its own state is known; a spline still has to show its columns.
-                done = need.key == (f"fields {node.text}" if getattr(node, "function", "") in SPLINES else node.text)
-                done = done and (need.key not in lessons or lessons[need.key].last)
-                lessons[need.key] = _Lesson(need.evidence, need.conclude, done)
-        return len(table), table.skipped, table.gaps, lessons
+                found.lessons[need.key] = need.lesson
+                found.finished &= need.key == _last_key(node)
+        return found
 
-    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
+    def read(self, data: Arguments, options: RowOptions, purpose: Purpose) -> Read[Self]:
         if len(data) != 1:
             raise ModelError("Give the new rows as one data frame, as to glm.")
         return self.rows(self.table(data[0], options, purpose), purpose)
 
-    def rows(self, table: Table, purpose: Purpose) -> Read:
+    def rows(self, table: Table, purpose: Purpose) -> Read[Self]:
         table.gaps.refuse()
         self.check_options(table)
         evaluator = Evaluator(table, self.states, self.functions)
@@ -193,3 +213,8 @@ class FormulaReader(Reader):
                 base = getattr(category_arguments(node)[0], "base", None) if isinstance(node, Call) else None
                 return sorted(levels, key=lambda level: level != base)
         return next((state["order"] for state in self.states.values() if column in state.get("columns", ())), None)
+
+
+def _last_key(node: Node) -> str:
+    """The last state that a factor learns: its own, after which a spline still has to show its columns."""
+    return f"fields {node.text}" if isinstance(node, Call) and node.function in SPLINES else node.text

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from formulaic import transforms
 from bayeslm import limits
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.expressions import Call, settings_of
-from bayeslm.frames.levels import State
+from bayeslm.frames.learning import State
 from bayeslm.linalg import Summary
 from bayeslm.numerics import Array
 
@@ -24,7 +24,7 @@ SPLINES = {  # formulaic's function, and its settings in order
 }
 
 
-class Basis(NamedTuple):
+class Expansion(NamedTuple):
     """Several numeric columns from one factor."""
 
     values: Array  # (n, k)
@@ -32,11 +32,16 @@ class Basis(NamedTuple):
 
 
 def standardisation(node: Call, summary: Summary) -> State:
-    """What center() or scale() subtracts and divides by, from the summary of its column."""
+    """What center() or scale() subtracts and divides by, from the summary of its column.
+
+    formulaic's own need the whole column at once, and know nothing of repeat counts.
+    """
     names = ("center", "scale", "ddof") if node.function == "scale" else ()
-    settings = {"center": True, "scale": node.function == "scale", "ddof": 1} | settings_of(node, names)
-    if not all(isinstance(value, int | float) and abs(value) < np.inf for value in settings.values()):
-        raise ModelError(f"The settings in {node.text!r} must be True, False or finite numbers.")
+    settings: dict[str, float] = {"center": True, "scale": node.function == "scale", "ddof": 1}
+    for name, value in settings_of(node, names).items():
+        if not (isinstance(value, int | float) and np.isfinite(value)):
+            raise ModelError(f"The settings in {node.text!r} must be True, False or finite numbers.")
+        settings[name] = value
     mean, sd = float(summary.means[0]), float(summary.sds[0])
     centre = mean if settings["center"] is True else float(settings["center"])
     if settings["scale"] is not True:
@@ -48,6 +53,8 @@ def standardisation(node: Call, summary: Summary) -> State:
 
 
 class Spline:
+    """One call of poly, bs, cr or cc, computed by formulaic."""
+
     def __init__(self, node: Call) -> None:
         self.text, self.kind = node.text, node.function
         given = settings_of(node, SPLINES[self.kind][1])
@@ -68,19 +75,17 @@ class Spline:
                 f"{self.text!r} needs the whole column in one place, so it cannot be computed over partitions. "
                 "Use powers of scale(x), as in I(scale(x)**2), or add the basis to the frame beforehand."
             )
-        if (distinct := len(np.unique(x))) <= max(self.settings.get("degree", 1) * (self.kind == "poly"), 1):
+        degree = self.settings.get("degree") if self.kind == "poly" else None
+        if (distinct := len(np.unique(x))) < 2 or (isinstance(degree, int) and distinct <= degree):
             raise DataError(f"{self.text!r} needs more distinct values than the {distinct} it has. Lower the degree.")
         if repeats is not None:
             limits.check_design(int(repeats.sum()), 10)
             x = np.repeat(x, repeats.astype(int))
-        state: State = {}
-        self._call(x, state)
-        in_order = (
-            [value[i] for i in range(len(value))] if isinstance(value, dict) else value for value in state.values()
-        )
-        return {key: np.asarray(value).tolist() for key, value in zip(state, in_order)}
+        learned: dict[str, object] = {}
+        self._call(x, learned)
+        return cast(State, {key: _as_json(value) for key, value in learned.items()})
 
-    def apply(self, x: Array, state: State, labels: pd.Index) -> Basis:
+    def apply(self, x: Array, state: State, labels: pd.Index) -> Expansion:
         if self.kind == "bs" and "extrapolation" not in self.settings:
             low, high = state["lower_bound"], state["upper_bound"]
             if (outside := (x < low) | (x > high)).any():
@@ -89,19 +94,25 @@ class Spline:
                     f"{x[outside][0]:g}. Widen it with lower_bound= and upper_bound=, or use cr(), which extends "
                     "linearly."
                 )
-        state = copy.deepcopy(state)
-        if isinstance(state.get("constraints"), list):
-            state["constraints"] = np.array(state["constraints"])
-        values, fields = self._call(x if len(x) else np.full(1, state.get("lower_bound", 0.0)), state)
-        return Basis(values[: len(x)], fields)
+        own = copy.deepcopy(dict(state))  # formulaic writes to it
+        if isinstance(own.get("constraints"), list):
+            own["constraints"] = np.array(own["constraints"])
+        values, fields = self._call(x if len(x) else np.full(1, state.get("lower_bound", 0.0)), own)
+        return Expansion(values[: len(x)], fields)
 
-    def _call(self, x: Array, state: State) -> Basis:
+    def _call(self, x: Array, state: dict[str, object]) -> Expansion:
         try:
             with warnings.catch_warnings(action="ignore"):
-                basis: Any = SPLINES[self.kind][0](x, _state=state, **self.settings)
+                basis = SPLINES[self.kind][0](x, _state=state, **self.settings)
             if isinstance(basis, dict):
-                return Basis(np.column_stack(list(basis.values())), [str(key) for key in basis])
+                return Expansion(np.column_stack(list(basis.values())), [str(key) for key in basis])
         except (ValueError, TypeError, IndexError, AttributeError, np.linalg.LinAlgError) as error:
             raise ModelError(f"Cannot build {self.text!r}: {error}") from None
         first = 0 if self.settings.get("raw") else 1
-        return Basis(np.asarray(basis), [str(first + i) for i in range(basis.shape[1])])
+        return Expansion(np.asarray(basis), [str(first + i) for i in range(basis.shape[1])])
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, dict):  # poly's recurrence, keyed by degree
+        value = [value[degree] for degree in range(len(value))]
+    return np.asarray(value).tolist()

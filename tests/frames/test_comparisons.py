@@ -37,6 +37,7 @@ def fit(test, data):
         (MONTHS, "g >= 12", [0, 1, 1, 1], [11, 12, 1]),
         (MONTHS, "1 > g", [1, 1, 0, 0], pd.Categorical([11, 12, 1], ordered=True)),
         (MONTHS, "(g > 11) & (g <= 1)", [0, 1, 1, 0], ["11", "12", "01"]),
+        (["0", "1", "2", "3+"] * 2, "g == 1", [0, 1, 0, 0], [0, 1]),
         (MONTHS, "g == 12", [0, 1, 0, 0], [11, 12]),
         (pd.Categorical([1, 2, 3, 4] * 2, ordered=True), "g > 2.5", [0, 0, 1, 1], [0, 2.2, 7]),
         (pd.Categorical([11, 12, 1, 2] * 2, [11, 12, 1, 2]), "g >= 12", [0, 1, 0, 0], [11, 12]),
@@ -64,6 +65,7 @@ def test_two_columns_and_partitions():
     months = pd.DataFrame({"g": MONTHS, "h": MONTHS[::-1], "y": Y})
     assert_splits(fit("g > h", months), [0, 0, 1, 1])
     assert_splits(fit("g > h", {"g": DAYS, "h": DAYS[::-1].to_numpy(), "y": Y}), [0, 0, 1, 1])
+    assert_splits(fit("g != h", {"g": GRADES * 2, "h": ["low ", "top"] * 4, "y": Y}), [0, 1, 1, 0])
     assert_splits(fit("g >= 12", dd.from_pandas(months, 3)), [0, 1, 1, 1])
     assert_splits(fit("g >= '2024-01-03'", dd.from_pandas(months.assign(g=TOKYO), 3)), [0, 0, 1, 1])
 
