@@ -48,7 +48,7 @@ class Origin:
 
     dialect: Dialect = PANDAS
     ordered: bool = False  # whether its categories can be compared
-    floats: bool = False
+    floats: bool = False  # whether its dtype was a float, which rounds long identifiers
     dated: bool = False
     zone: datetime.tzinfo | None = None
     stray: str | None = None  # the first text that is no number
@@ -164,7 +164,7 @@ def _from_narwhals(values: "IntoSeries") -> pd.Series:
         instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(series.dtype.time_zone)
     if series.dtype.is_integer() and series.null_count():  # NumPy would make floats of long identifiers
-        return pd.Series(pd.array(series.to_list()))
+        return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy()))
     plain_array = (series.dtype.is_numeric() and series.dtype != nw.Decimal) or series.dtype.is_temporal()
     return pd.Series(series.to_numpy() if plain_array else series.to_list())
 

@@ -61,6 +61,12 @@ def test_a_comparison_follows_the_order_also_for_new_rows_in_another_dtype(value
     assert_splits(blm.load(tmp_path / "fit.nc"), expected, values, plain)
 
 
+def test_effects_take_the_levels_in_their_order(tmp_path):
+    fit("g >= 12", {"g": MONTHS, "y": Y}).save(tmp_path / "fit.nc")
+    step = Y[MONTHS != 11].mean() - Y[MONTHS == 11].mean()
+    np.testing.assert_allclose(blm.load(tmp_path / "fit.nc").effects("g")["mean"], [step] * 3)
+
+
 def test_two_columns_and_partitions():
     months = pd.DataFrame({"g": MONTHS, "h": MONTHS[::-1], "y": Y})
     assert_splits(fit("g > h", months), [0, 0, 1, 1])

@@ -115,6 +115,12 @@ def test_two_spellings_in_the_first_rows_are_one_level(level, twin, right):
     assert_same_posterior(mixed.fit(seed=0, draws=400), clean.fit(seed=0, draws=400), 1e-12)
 
 
+@pytest.mark.parametrize("container", [pd.array, pl.Series, list])
+def test_long_identifiers_stay_apart_beside_a_missing_one(container):
+    data = {"g": container([2**60, 2**60 + 1, None] * 2), "y": [1, 2, 3, 5, 4, 7]}
+    assert blm.glm("y ~ (1 | g)", data, dropna=True).names[-2:] == [f"1|g[{2**60}]", f"1|g[{2**60 + 1}]"]
+
+
 def test_bare_factors_tests_outcomes_and_labels_follow_the_same_rule():
     frame = rows(["01", "02", "A", "B", "C"])
     for right in ("g", "I(g == '02')"):
