@@ -29,8 +29,13 @@ def absorb(triangle: Array, rows: Array, *, upper: bool = False) -> Array:
 
 
 def _householder(matrix: Array) -> tuple[Array, Array]:
-    """LAPACK's recursive QR, which on thousands of columns takes half the time of the one that NumPy calls."""
-    return lapack.dgeqrt(min(*matrix.shape, 128), matrix)[:2]
+    """LAPACK's recursive QR, which on thousands of columns takes half the time of the one that NumPy calls.
+
+    It runs on one thread, as do the other factorisations for wide designs. Their many small steps each wait for all
+    threads: on a busy machine a 300 x 2,600 fit took 37 s on two threads, and 7 s on one.
+    """
+    with parallel.serial_blas():
+        return lapack.dgeqrt(min(*matrix.shape, 128), matrix)[:2]
 
 
 def _r_factor(rows: Array) -> Array:
@@ -43,7 +48,8 @@ def _r_factor(rows: Array) -> Array:
 
 def times_basis(matrix: Array, columns: Array) -> Array:
     """matrix Q, for the orthogonal Q (p, p) whose first k columns span `columns` (p, k). It costs O(k p²)."""
-    return lapack.dgemqrt(*_householder(columns), matrix, side="R")[0] if columns.size else matrix.copy()
+    with parallel.serial_blas():
+        return lapack.dgemqrt(*_householder(columns), matrix, side="R")[0] if columns.size else matrix.copy()
 
 
 def triangulate(rows: Array) -> Array:
@@ -92,7 +98,9 @@ def rank(triangle: Array) -> int:
     scaled = triangle / column_lengths(triangle)
     if _is_clearly_regular(scaled):
         return len(triangle)
-    return int(np.count_nonzero(np.linalg.svd(filled_rows(scaled), compute_uv=False) >= RANK_TOLERANCE))
+    rows = filled_rows(scaled)
+    with parallel.serial_blas(len(rows) < len(scaled)):
+        return int(np.count_nonzero(np.linalg.svd(rows, compute_uv=False) >= RANK_TOLERANCE))
 
 
 def _row_space(triangle: Array) -> Array | None:
@@ -100,7 +108,9 @@ def _row_space(triangle: Array) -> Array | None:
     scaled = triangle / column_lengths(triangle)
     if _is_clearly_regular(scaled):
         return None
-    _, values, directions = np.linalg.svd(filled_rows(scaled), full_matrices=False)
+    rows = filled_rows(scaled)
+    with parallel.serial_blas(len(rows) < len(scaled)):
+        _, values, directions = np.linalg.svd(rows, full_matrices=False)
     spanned = directions[values >= RANK_TOLERANCE].T
     return spanned if spanned.shape[1] < len(triangle) else None
 
@@ -121,7 +131,8 @@ def completed(triangle: Array, widths: Array) -> Array:
         return triangle
     stretch = column_lengths(triangle) / widths
     order = np.argsort(-stretch)  # Householder's QR keeps the digits of short rows if the long ones come first
-    spanned[order] = np.linalg.qr((spanned * stretch[:, None])[order])[0]
+    with parallel.serial_blas():
+        spanned[order] = np.linalg.qr((spanned * stretch[:, None])[order])[0]
     unspanned = np.diag(widths) - spanned @ (spanned.T * widths)
     return _r_factor(np.vstack([filled_rows(triangle), unspanned]))
 

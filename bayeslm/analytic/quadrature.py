@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslm import linalg
+from bayeslm import linalg, parallel
 from bayeslm.analytic.conjugate import ROUNDING, Gaussian
 from bayeslm.analytic.marginals import Beside, NormalMixture
 from bayeslm.analytic.panels import Panels
@@ -108,6 +108,10 @@ class SigmaQuadrature(Gaussian):
 
     @cached_property
     def pencil(self) -> _Pencil:
+        with parallel.serial_blas(self.summary.count < len(self.spec.coefficients)):
+            return self._pencil()
+
+    def _pencil(self) -> _Pencil:
         part, sigma_prior = self.spec.priors.normal, self.spec.priors.others["sigma"]
         X, y = self.data_factor[:-1, :-1], self.data_factor[:-1, -1]
         size, rank = len(X), linalg.rank(X)
