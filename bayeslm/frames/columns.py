@@ -6,9 +6,9 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -42,8 +42,7 @@ DATE_LIKE = re.compile(_DATE, re.IGNORECASE)
 TRUTH = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Origin:
+class Origin(NamedTuple):
     """What the labels of the rows in use do not show of a column as it was given."""
 
     dialect: Dialect = PANDAS
@@ -55,6 +54,9 @@ class Origin:
     units: str | None = None  # the first row's text, if all other rows hold numbers
 
 
+UNREMARKABLE = Origin()
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """Numbers (nan where missing), or codes into `levels` (−1 where missing)."""
@@ -63,7 +65,7 @@ class Column:
     values: Array
     levels: list[Label] | None = None
     declared: bool = False  # whether a categorical dtype gave the levels and their order
-    origin: Origin = field(default_factory=Origin)
+    origin: Origin = UNREMARKABLE
 
     def __len__(self) -> int:
         return len(self.values)
@@ -189,7 +191,7 @@ def read_column(given: object, name: str, dialect: Dialect | None = None) -> Col
 
 def _from_objects(series: pd.Series, name: str, origin: Origin) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        origin = replace(origin, ordered=bool(series.cat.ordered))
+        origin = origin._replace(ordered=bool(series.cat.ordered))
         return replace(_labels(name, series.cat.codes.to_numpy(), series.cat.categories, origin), declared=True)
     try:
         codes, found = pd.factorize(series)
@@ -217,8 +219,7 @@ def _labels(name: str, codes: Array, distinct: Iterable[object], origin: Origin)
     refuse_unstorable(texts, f"{name!r} has the label")
     times = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64 | pd.Period
     time = next((value for value in found if isinstance(value, times)), None)
-    origin = replace(
-        origin,
+    origin = origin._replace(
         dated=time is not None,
         zone=getattr(time, "tzinfo", None),
         stray=next((text for text in texts if not PLAIN_NUMBER.fullmatch(text.strip())), None),

@@ -1,12 +1,13 @@
 """Which levels a categorical factor has, and in which order: gathered from partitions, and checked."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from formulaic.transforms.contrasts import Contrasts, ContrastsRegistry
 
 from bayeslm import limits
 from bayeslm.errors import DataError, ModelError, listing
 from bayeslm.frames.columns import (
+    UNREMARKABLE,
     Column,
     Label,
     Origin,
@@ -27,7 +28,7 @@ class Levels:
 
     seen: list[Label] | None  # None for numbers
     order: list[Label] | None = None  # a declared order
-    origin: Origin = field(default_factory=Origin)
+    origin: Origin = UNREMARKABLE
 
     @classmethod
     def of(cls, column: Column) -> "Levels":
@@ -46,8 +47,8 @@ class Levels:
         order = self.order
         if self.order != other.order:  # partitions that each found their own categories are sorted
             order = in_order({*self.order, *other.order}) if self.order and other.order else None
-        origin = replace(
-            self.origin, dated=self.origin.dated or other.origin.dated, stray=self.origin.stray or other.origin.stray
+        origin = self.origin._replace(
+            dated=self.origin.dated or other.origin.dated, stray=self.origin.stray or other.origin.stray
         )
         return Levels(list(dict.fromkeys(self.seen + other.seen)), order, origin)
 
