@@ -49,7 +49,7 @@ class Evaluator:
         if isinstance(value, Expansion):
             return value
         column = self.as_column(node, value)
-        if isinstance(node, Name) or column.levels is not None:
+        if node.text in self.states or (self.learning and (isinstance(node, Name) or column.levels is not None)):
             state = self.state(node.text, lambda: Levels.of_text(column), partial(bare_levels, node.text))
             if "levels" in state:
                 return self.codes(column, state["levels"])
@@ -148,9 +148,10 @@ class Evaluator:
         if all(map(comparisons.is_time, operands)):
             instants = [self.in_zone(node, side, column) for side in operands]
             return compare(*comparisons.in_time(node, instants, column))
-        if node.function in EQUALITIES and not isinstance(other, Column):
+        key = f"among {node.text}"
+        if node.function in EQUALITIES and not isinstance(other, Column) and (self.learning or key in self.states):
             conclude = partial(compared_levels, node.text, column.name, other)
-            levels = self.state(f"among {node.text}", lambda: Levels.of_text(column), conclude)["among"]
+            levels = self.state(key, lambda: Levels.of_text(column), conclude)["among"]
             return compare(self.codes(column, levels), comparisons.rank(node, other, levels, column))
         if node.function in EQUALITIES and isinstance(other, Column) and comparisons.is_text(other):
             return compare(comparisons.tidy_labels(column), comparisons.tidy_labels(other))

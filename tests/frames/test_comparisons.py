@@ -107,3 +107,9 @@ def test_new_rows_outside_the_order_are_refused():
         fit("g >= 12", {"g": MONTHS, "y": Y}).predict({"g": [3]})
     with pytest.raises(blm.DataError, match="without a time zone"):
         fit("g >= '2024-01-03'", {"g": TOKYO, "y": Y}).predict({"g": DAYS})
+
+
+@pytest.mark.parametrize(("values", "test"), [(Y, "g == 1"), (Y, "g"), (Y, "g > 3"), (DAYS, "g == '2024-01-02'")])
+def test_text_in_new_rows_is_named(values, test):
+    with pytest.raises(blm.DataError, match="'g' holds text such as 'soon'"):
+        fit(test, {"g": values, "y": Y}).predict({"g": ["soon"]})
