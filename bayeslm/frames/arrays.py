@@ -196,7 +196,10 @@ class ScalarReader(_ArrayReader):
         length = len(as_series(data[0], "y")) if data else len(vectors[0]) if vectors else 1
         index = first_index(vectors)
         name = self.column or "gain"
-        gains = read_column(aligned(np.full(length, gain) if is_number(gain) else gain, name, index, length), name)
+        if is_number(gain):
+            gains = Column(name, np.full(length, float(gain)))
+        else:
+            gains = read_column(aligned(gain, name, index, length), name, dialect_of(gain))
         reader = replace(self, options=remembered) if len(remembered) < len(self.options) else self
         if purpose == "predict" and isinstance(remembered.get("trials"), Given):
             reader = replace(reader, options=remembered | {"trials": 1.0})

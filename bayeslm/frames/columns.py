@@ -135,6 +135,8 @@ def plain(value: object) -> Label:
 
 def as_series(values: object, name: str) -> Vector:
     """A one-dimensional pandas Series or NumPy array."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
@@ -180,10 +182,12 @@ def read_column(given: object, name: str, dialect: Dialect | None = None) -> Col
         floats = np.asarray(values).astype(float, copy=False)
     elif dtype.kind in "fiub":
         floats = pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
-    else:
-        as_objects = isinstance(values, np.ndarray) and dtype.kind in "OU"  # Arrow's text would refuse some labels
+    elif isinstance(values, np.ndarray):
+        as_objects = dtype.kind in "OU"  # Arrow's text would refuse some labels
         return _from_objects(pd.Series(values, dtype=object if as_objects else None), name, origin)
-    if dtype.kind in "iu" and (np.abs(floats) >= EXACT_INTEGERS).any():
+    else:
+        return _from_objects(values, name, origin)
+    if dtype.kind in "iu" and np.count_nonzero(np.abs(floats) >= EXACT_INTEGERS):
         codes, identifiers = pd.factorize(values)
         return _labels(name, codes, identifiers, origin)
     return Column(name, floats, origin=origin)

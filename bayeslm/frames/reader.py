@@ -103,8 +103,9 @@ class Reader(ABC):
     def _chosen(self, given: RowOptions, purpose: Purpose) -> dict[str, object]:
         """The options that apply to these rows. What is not given is read as it was for the first rows."""
         chosen = {name: value for name, value in given.items() if value is not None}
-        for name in chosen.keys() - self.accepted():
-            raise self._refusal(name)
+        for name in chosen:
+            if name not in self.accepted():
+                raise self._refusal(name)
         if "sigma" in chosen and "sigma" not in self.observation.fixed:
             raise ModelError("sigma is unknown in this model, so rows cannot bring their own. Use var_weights=.")
         if chosen.keys() >= _CENSORING:

@@ -186,6 +186,11 @@ class Table:
         return len(self.everything if self.kept is None else self.kept)
 
 
+def _has_gaps(column: Column) -> bool:
+    fine = np.isfinite(column.values) if column.levels is None else column.values >= 0
+    return not fine.all()
+
+
 def select(
     index: pd.Index,
     columns: dict[str, Column],
@@ -198,7 +203,7 @@ def select(
     """Leave out blank rows, rows of weight zero and, if asked, rows with missing values, all by position."""
     varying = {name: option for name, option in options.items() if isinstance(option, Column)}
     used = [*columns.values(), *varying.values()]
-    damaged = [c for c in used if not (np.isfinite(c.values).all() if c.levels is None else (c.values >= 0).all())]
+    damaged = [column for column in used if _has_gaps(column)]
     reasons: dict[str, Array] = {}
     if frame is not None and used and len(damaged) == len(used):
         reasons["blank"] = _blank(frame, np.logical_and.reduce([column.missing for column in used]))
@@ -212,7 +217,7 @@ def select(
         if number := int((where & keep).sum()):
             skipped[reason] = number
             keep &= ~where
-    if len(index) and keep[0] and any(column.missing[0] for column in damaged):
+    if any(keep[0] and column.missing[0] for column in damaged):
         for column in used:  # a row of units is empty under the columns that have none
             column.refuse_units()
     for column in damaged:
