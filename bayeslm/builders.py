@@ -10,10 +10,10 @@ from bayeslm import parallel
 from bayeslm.distributions import Beta, Dirichlet, Gamma, Prior
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
-from bayeslm.frames.arrays import LabelReader, MatrixReader, ScalarReader, as_matrix
+from bayeslm.frames.array_readers import LabelReader, MatrixReader, ScalarReader, as_matrix
+from bayeslm.frames.frame import Frame
 from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Reader, is_number
-from bayeslm.frames.table import Frame
 from bayeslm.links import LINKS, Link
 from bayeslm.model import Model
 from bayeslm.numerics import count
@@ -128,9 +128,9 @@ def glm(
     >>> round(float(model.fit(seed=1).mean["dose"]), 1)
     1.6
     """
-    from bayeslm.frames.formula import parse  # formulaic is slow to import, and the array builders do without it
+    from bayeslm.frames.formula_parser import parse  # formulaic is slow to import, and the array builders do without it
+    from bayeslm.frames.formula_reader import FormulaReader
     from bayeslm.frames.recipes import recipes
-    from bayeslm.frames.tabular import FormulaReader
 
     observation, stated = _observation(family, link, _dictionary(priors), row_options)
     columns = list(map(str, data.columns)) if is_partitioned(data) and hasattr(data, "columns") else Frame(data).names

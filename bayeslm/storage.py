@@ -16,8 +16,8 @@ from bayeslm import fitting
 from bayeslm.distributions import PRIORS, Prior, Truncated
 from bayeslm.errors import DataError, ModelError
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
-from bayeslm.frames.arrays import LabelReader, MatrixReader, ScalarReader
-from bayeslm.frames.columns import plain
+from bayeslm.frames.array_readers import LabelReader, MatrixReader, ScalarReader
+from bayeslm.frames.labels import plain
 from bayeslm.frames.reader import Given, Reader
 from bayeslm.linalg import Summary
 from bayeslm.links import LINKS, Link
@@ -221,8 +221,8 @@ def _reader(entry: dict[str, Any], observation: Observation, functions: Mapping[
             return replace(reader, headers=entry["headers"] and tuple(entry["headers"]))
         return replace(reader, column=entry["column"])
 
-    from bayeslm.frames.formula import parse
-    from bayeslm.frames.tabular import FormulaReader
+    from bayeslm.frames.formula_parser import parse
+    from bayeslm.frames.formula_reader import FormulaReader
 
     stored = entry["formula"]
     if missing := [name for name in stored["functions"] if name not in functions]:

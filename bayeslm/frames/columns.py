@@ -1,33 +1,24 @@
 """One column as users hold it, made into float64 numbers or plain labels, or refused by name."""
 
 import datetime
-import decimal
-import numbers
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError
 from bayeslm.frames.advice import PANDAS, Dialect, dialect_of
+from bayeslm.frames.labels import Label, plain, refuse_unstorable
+from bayeslm.frames.vectors import as_series
 from bayeslm.numerics import Array
-from bayeslm.spec.names import UNSTORABLE
-
-if TYPE_CHECKING:
-    from narwhals.typing import IntoSeries
-
-type Vector = pd.Series | Array
-type Label = str | int | float
 
 EXACT_INTEGERS = 2**53  # float64 runs larger ones together
 LEVELS_JUDGED = 1000  # enough to tell numbers from names
 MOST_BANDS = 12  # a few levels such as '5 mg' or '<18' are categories; more are measurements
-MOST_REPLACEMENTS = 10  # that a message spells out
 
 _NUMBER = r"[(+\-−–]?\s*[$€£¥]?\s*[+\-−]?[.,]?\d[\d.,'’_\s]*(?:[eE][+-]?\d+)?\s*[%$€£¥)\-]?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -117,62 +108,6 @@ class Column:
         return None if None in values else np.array([*values, np.nan], dtype=float)[self.labelled.values]
 
 
-def plain(value: object) -> Label:
-    """A label as a Python str, int or float, so that 2, 2.0 and Decimal(2) are one level."""
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, numbers.Real | decimal.Decimal):
-        if (number := float(value)).is_integer():
-            return int(number)
-        single = np.float32(number) if abs(number) < 1e38 else np.nan  # float32's 0.1 is the level 0.1
-        return float(str(single)) if float(single) == number else number
-    if isinstance(value, datetime.datetime | np.datetime64):
-        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
-    return str(value)
-
-
-def as_series(values: object, name: str) -> Vector:
-    """A one-dimensional pandas Series or NumPy array."""
-    if type(values) is np.ndarray and values.ndim == 1:
-        return values
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if isinstance(values, pd.Series):
-        return values
-    if isinstance(values, pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
-        return pd.Series(values)
-    if type(values).__module__.startswith(("polars", "pyarrow")) and getattr(values, "width", 1) == 1:
-        return _from_narwhals(cast("IntoSeries", values.to_series() if hasattr(values, "to_series") else values))
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise DataError(f"{name} has rows of different lengths. Give one value for each row.") from None
-    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
-        array = np.asarray(values, dtype=object)  # NumPy would turn the numbers and nans of a mixed list into text
-    if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1):
-        raise DataError(f"{name} has shape {array.shape}, but must hold one value for each row: (n,) or (n, 1).")
-    return array.reshape(-1)
-
-
-def _from_narwhals(values: "IntoSeries") -> pd.Series:
-    import narwhals as nw
-
-    series = nw.from_native(values, series_only=True)
-    if isinstance(series.dtype, nw.Enum):
-        return pd.Series(pd.Categorical(series.to_list(), categories=list(series.dtype.categories), ordered=True))
-    if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
-        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-        return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(series.dtype.time_zone)
-    if series.dtype.is_integer() and series.null_count():  # NumPy would make floats of long identifiers
-        return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy()))
-    plain_array = (series.dtype.is_numeric() and series.dtype != nw.Decimal) or series.dtype.is_temporal()
-    return pd.Series(series.to_numpy() if plain_array else series.to_list())
-
-
 def read_column(given: object, name: str, dialect: Dialect | None = None) -> Column:
     """`dialect` is that of the library that held the values, if they have been taken out of it."""
     values, dialect = as_series(given, name), dialect or dialect_of(given)
@@ -242,16 +177,6 @@ def _units(codes: Array, levels: list[Label]) -> str | None:
     return first if others_are_numbers and codes[0] not in codes[1:] else None
 
 
-def refuse_unstorable(texts: Sequence[str], subject: str) -> None:
-    """Labels and coefficients' names go into saved files and ArviZ's trees as they are."""
-    if match := UNSTORABLE.search("".join(texts)):
-        text = next(text for text in texts if match[0] in text)
-        raise DataError(
-            f"{subject} {text!r}, whose character {match[0]!r} (a NUL, or an undecoded byte) cannot be saved. "
-            "Remove it, or read the file in its own encoding."
-        )
-
-
 def _matching(pattern: re.Pattern[str], levels: Sequence[Label]) -> list[Label]:
     return [level for level in levels if len(text := str(level).strip()) < 60 and pattern.fullmatch(text)]
 
@@ -289,57 +214,3 @@ def refuse_disguised_numbers(name: str, levels: Sequence[Label], origin: Origin)
     if origin.dated or 2 * len({*_matching(pattern, some), *_matching(DATE_LIKE, some)}) >= len(some):
         error = _not_numbers(name, some, origin, "as a bare term each value would become a category")
         raise DataError(f"{error} If categories are meant, write C({name}).")
-
-
-def tidy(label: Label) -> Label:
-    """Without stray spaces, and with accents in one encoding: differences that no reader can see."""
-    return unicodedata.normalize("NFC", " ".join(label.split())) if isinstance(label, str) else label
-
-
-def _skeleton(label: Label) -> str:
-    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", " ".join(str(label).split()))))
-    return visible.casefold().rstrip(".,; ") or visible
-
-
-def refuse_near_twins(
-    name: str, levels: Sequence[Label], dialect: Dialect, way_out: str = "", *, fitted: Sequence[Label] = ()
-) -> None:
-    """Refuse levels that read like each other, or like one that was `fitted`."""
-    first = {_skeleton(level): level for level in fitted}
-    twins = {level: twin for level in levels if (twin := first.setdefault(_skeleton(level), level)) != level}
-    if not twins:
-        return
-    level, twin = next(iter(twins.items()))
-    pair = f"{twin!r} and {level!r}"
-    if _normalised(twin) == _normalised(level):
-        pair += f" ({twin!a} and {level!a})"
-    # Cleaning the whole column would lead away from the fitted spellings, and is no use for numbers.
-    cleaning = None if fitted or not all(isinstance(level, str) for level in levels) else _cleaning(twins, dialect)
-    if cleaning is None:
-        cleaning = f".replace({dict(list(twins.items())[:MOST_REPLACEMENTS])!a})"
-    raise DataError(
-        f"{name!r} has the levels {pair}, which differ only in case, spaces, spelling marks or Unicode form. "
-        f"Make them one, as with {cleaning}{way_out}."
-    )
-
-
-def _normalised(label: Label) -> str:
-    return unicodedata.normalize("NFKC", str(label))
-
-
-def _cleaning(twins: Mapping[Label, Label], dialect: Dialect) -> str | None:
-    """The least that makes each pair of twins equal, if a method of the column does."""
-    normalise = ".str.normalize('NFKC')"
-    cleanings: dict[str, Callable[[Label], str]] = {
-        dialect.trim_and_lower: lambda label: str(label).strip().lower(),
-        normalise: _normalised,
-        normalise + dialect.trim_and_lower: lambda label: _normalised(label).strip().lower(),
-    }
-    for code, clean in cleanings.items():
-        if all(clean(level) == clean(twin) for level, twin in twins.items()):
-            return code
-    return None
-
-
-def in_order(levels: Iterable[Label]) -> list[Label]:
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))

@@ -6,10 +6,11 @@ from datetime import datetime
 import numpy as np
 
 from bayeslm.errors import DataError, listing, suggestion
-from bayeslm.frames.columns import Column, Label, tidy
-from bayeslm.frames.expressions import Call
+from bayeslm.frames.columns import Column
+from bayeslm.frames.expression_parser import Call
+from bayeslm.frames.factor_levels import Levels
+from bayeslm.frames.labels import Label, tidy
 from bayeslm.frames.learning import State
-from bayeslm.frames.levels import Levels
 from bayeslm.frames.spellings import FittedLabels, time_kind, time_of
 from bayeslm.numerics import Array
 

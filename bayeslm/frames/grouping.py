@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayeslm.errors import DataError
-from bayeslm.frames.columns import Label, refuse_near_twins
-from bayeslm.frames.expressions import Node, without_c
-from bayeslm.frames.factors import Evaluator
-from bayeslm.frames.formula import Term
+from bayeslm.frames.expression_parser import Node, without_c
+from bayeslm.frames.factor_levels import Levels
+from bayeslm.frames.factor_values import Evaluator
+from bayeslm.frames.formula_parser import Term
+from bayeslm.frames.labels import Label, refuse_near_twins
 from bayeslm.frames.learning import State
-from bayeslm.frames.levels import Levels
 from bayeslm.frames.spellings import FittedLabels
 from bayeslm.numerics import Array
 

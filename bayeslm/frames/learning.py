@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypedDict
 
-from bayeslm.frames.columns import Label
+from bayeslm.frames.labels import Label
 
 
 class State(TypedDict, total=False):

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
-from bayeslm.frames.columns import Column, Label, Origin, plain, refuse_near_twins, refuse_unstorable, tidy
+from bayeslm.frames.columns import Column, Origin
+from bayeslm.frames.labels import Label, plain, refuse_near_twins, refuse_unstorable, tidy
+from bayeslm.frames.selection import Table
 from bayeslm.frames.spellings import FittedLabels
-from bayeslm.frames.table import Table
 from bayeslm.numerics import Array
 from bayeslm.spec import Group, Observation, Rows
 

@@ -2,9 +2,9 @@
 
 import itertools
 
-from bayeslm.frames.design import Design
-from bayeslm.frames.expressions import Call, Node, columns_of
-from bayeslm.frames.formula import Formula
+from bayeslm.frames.design_matrix import Design
+from bayeslm.frames.expression_parser import Call, Node, columns_of
+from bayeslm.frames.formula_parser import Formula
 from bayeslm.spec.recipe import Piece, Recipe
 
 _TESTS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or")

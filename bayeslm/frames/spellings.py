@@ -9,7 +9,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from bayeslm.errors import DataError, listing
-from bayeslm.frames.columns import DATE_LIKE, EXACT_INTEGERS, PLAIN_NUMBER, Label, Origin, tidy
+from bayeslm.frames.columns import DATE_LIKE, EXACT_INTEGERS, PLAIN_NUMBER, Origin
+from bayeslm.frames.labels import Label, tidy
 
 ROUNDING = 1e-13  # relative; covers the 15 digits that spreadsheets write, and a sum of a few thousand steps
 

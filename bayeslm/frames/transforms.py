@@ -10,7 +10,7 @@ from formulaic import transforms
 
 from bayeslm import limits
 from bayeslm.errors import DataError, ModelError
-from bayeslm.frames.expressions import Call, settings_of
+from bayeslm.frames.expression_parser import Call, settings_of
 from bayeslm.frames.learning import State
 from bayeslm.linalg import Summary
 from bayeslm.numerics import Array

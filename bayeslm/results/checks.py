@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayeslm.errors import DataError
 from bayeslm.frames.columns import read_column
-from bayeslm.frames.table import aligned, first_index, select
+from bayeslm.frames.selection import select
+from bayeslm.frames.vectors import aligned, first_index
 from bayeslm.numerics import Array, Seed, probabilities
 
 LARGEST_NULL = 500  # rows for which the null distribution is simulated; beyond, it only shrinks as 1 / √n

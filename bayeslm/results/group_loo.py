@@ -15,7 +15,7 @@ from bayeslm.answer import Answer, Exact
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.frames.columns import read_column
 from bayeslm.frames.reader import Reader
-from bayeslm.frames.table import aligned
+from bayeslm.frames.vectors import aligned
 from bayeslm.numerics import Array, expit, log_mean_exp
 from bayeslm.results import loo
 from bayeslm.results.effects.columns import Columns, coded

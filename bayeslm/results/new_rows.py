@@ -12,7 +12,7 @@ from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.partitioned import is_partitioned
 from bayeslm.frames.reader import Purpose, Reader
-from bayeslm.frames.table import Table
+from bayeslm.frames.selection import Table
 from bayeslm.numerics import Array
 from bayeslm.spec import Rows, Spec
 

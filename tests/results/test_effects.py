@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayeslm as blm
-from bayeslm.frames.design import Design
+from bayeslm.frames.design_matrix import Design
 from bayeslm.spec import Observation
 from tests.helpers import INVERSE_LINKS, simulated
 from tests.results.support import invented, peak_megabytes, summarised, with_draws

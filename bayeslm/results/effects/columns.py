@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
-from bayeslm.frames.arrays import MatrixReader, as_matrix
-from bayeslm.frames.columns import in_order, plain, tidy
+from bayeslm.frames.array_readers import MatrixReader, as_matrix
+from bayeslm.frames.labels import in_order, plain, tidy
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array
 from bayeslm.results.new_rows import NewRows
 from bayeslm.spec import Rows, Spec
 
 if TYPE_CHECKING:
-    from bayeslm.frames.tabular import FormulaReader
+    from bayeslm.frames.formula_reader import FormulaReader
 
 type Label = str | int | float  # a level, or a number
 
@@ -133,8 +133,8 @@ class _FormulaColumns(Columns):
     ONE_LEVEL = "(one level)"
 
     def __init__(self, spec: Spec, reader: "FormulaReader") -> None:
-        from bayeslm.frames.expressions import Name, columns_of
-        from bayeslm.frames.formula import label
+        from bayeslm.frames.expression_parser import Name, columns_of
+        from bayeslm.frames.formula_parser import label
 
         super().__init__(spec, reader)
         formula = reader.formula

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import ModelError, listing, suggestion
-from bayeslm.frames.columns import plain, tidy
+from bayeslm.frames.labels import plain, tidy
 from bayeslm.numerics import Array
 from bayeslm.results.effects.columns import Columns, Label, positions
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError
+from bayeslm.frames.frame import Frame
 from bayeslm.frames.reader import Given
-from bayeslm.frames.table import Frame
 from bayeslm.numerics import Array, weighted_quantiles
 from bayeslm.results.effects.columns import Columns, Label, coded
 from bayeslm.results.effects.question import Question

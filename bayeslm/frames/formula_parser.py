@@ -17,7 +17,7 @@ from formulaic.parser.types import ASTNode, Token
 
 from bayeslm import limits
 from bayeslm.errors import ModelError
-from bayeslm.frames.expressions import Call, Name, Node, columns_of, parse_expression
+from bayeslm.frames.expression_parser import Call, Name, Node, columns_of, parse_expression
 
 type Term = tuple[Node, ...]  # the factors of an interaction; the intercept has none
 type Tree = ASTNode | Token

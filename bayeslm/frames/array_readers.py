@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike
 from bayeslm import limits, linalg, parallel
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.advice import dialect_of
-from bayeslm.frames.columns import Column, as_series, in_order, read_column, refuse_near_twins, tidy
+from bayeslm.frames.columns import Column, read_column
+from bayeslm.frames.frame import Frame
+from bayeslm.frames.labels import in_order, refuse_near_twins, tidy
 from bayeslm.frames.reader import Arguments, Given, Purpose, Read, Reader, RowOptions, is_number, options_of, own_labels
+from bayeslm.frames.selection import Table, select
 from bayeslm.frames.spellings import FittedLabels, distinct
-from bayeslm.frames.table import Frame, Table, aligned, first_index, select
+from bayeslm.frames.vectors import aligned, as_series, first_index
 from bayeslm.numerics import Array
 from bayeslm.spec import Rows
 

@@ -17,10 +17,10 @@ import pandas as pd
 
 from bayeslm import limits
 from bayeslm.errors import ModelError
-from bayeslm.frames.expressions import Call, Node
-from bayeslm.frames.formula import Term, label
+from bayeslm.frames.expression_parser import Call, Node
+from bayeslm.frames.factor_levels import category_arguments
+from bayeslm.frames.formula_parser import Term, label
 from bayeslm.frames.learning import State
-from bayeslm.frames.levels import category_arguments
 from bayeslm.frames.transforms import Expansion
 from bayeslm.numerics import Array
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames import comparisons
-from bayeslm.frames.columns import Column, Label, plain, read_column
+from bayeslm.frames.columns import Column, read_column
 from bayeslm.frames.comparisons import EQUALITIES, INEQUALITIES, Operand
-from bayeslm.frames.expressions import ELEMENTWISE, Call, Constant, Literal, Name, Node, first_argument
+from bayeslm.frames.expression_parser import ELEMENTWISE, Call, Constant, Literal, Name, Node, first_argument
+from bayeslm.frames.factor_levels import Levels, bare_levels, compared_levels, explicit_levels
+from bayeslm.frames.labels import Label, plain
 from bayeslm.frames.learning import Evidence, Lesson, State, Unlearned
-from bayeslm.frames.levels import Levels, bare_levels, compared_levels, explicit_levels
+from bayeslm.frames.selection import Table
 from bayeslm.frames.spellings import FittedLabels
-from bayeslm.frames.table import Table
 from bayeslm.frames.transforms import SPLINES, Expansion, Spline, standardisation
 from bayeslm.linalg import Summary
 from bayeslm.numerics import Array

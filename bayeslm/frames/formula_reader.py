@@ -11,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError
-from bayeslm.frames.columns import Column, Label
-from bayeslm.frames.design import Design
-from bayeslm.frames.expressions import Call, Name, Node, columns_of, without_c
-from bayeslm.frames.factors import Evaluator, Functions
-from bayeslm.frames.formula import Formula, Term, label
+from bayeslm.frames.columns import Column
+from bayeslm.frames.design_matrix import Design
+from bayeslm.frames.expression_parser import Call, Name, Node, columns_of, without_c
+from bayeslm.frames.factor_levels import Levels, category_arguments
+from bayeslm.frames.factor_values import Evaluator, Functions
+from bayeslm.frames.formula_parser import Formula, Term, label
+from bayeslm.frames.frame import Frame
 from bayeslm.frames.grouping import Grouping
+from bayeslm.frames.labels import Label
 from bayeslm.frames.learning import Lesson, State, Unlearned
-from bayeslm.frames.levels import Levels, category_arguments
 from bayeslm.frames.reader import Arguments, Purpose, Read, Reader, RowOptions, options_of, own_labels
-from bayeslm.frames.table import Frame, Gaps, Table, refuse_total_row, select
+from bayeslm.frames.selection import Gaps, Table, refuse_total_row, select
 from bayeslm.frames.transforms import SPLINES, Expansion
 from bayeslm.numerics import Array
 from bayeslm.spec import Group, Membership, Rows
