@@ -3,43 +3,54 @@
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from bayeslm.errors import DataError, ModelError, listing, suggestion
-from bayeslm.frames.columns import Column, plain, refuse_near_twins, tidy
-from bayeslm.frames.table import Table
+from bayeslm.frames.columns import Column, Origin
+from bayeslm.frames.labels import Label, plain, refuse_near_twins, refuse_unstorable, tidy
+from bayeslm.frames.selection import Table
+from bayeslm.frames.spellings import FittedLabels
 from bayeslm.numerics import Array
 from bayeslm.spec import Group, Observation, Rows
-from bayeslm.spec.rows import OPTIONS
 
 type Purpose = Literal["fit", "predict", "score"]  # scoring reads the response of rows that were not fitted
+type Arguments = tuple[object, ...]  # the data, as a user passes it to a builder, `update` or `predict`
+type RowOptions = Mapping[str, object]  # the keywords beside it
 
-_RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "offset": (np.isfinite, "finite"),
-    "exposure": (lambda v: v > 0, "positive (drop rows with no exposure)"),
-    "trials": (lambda v: (v >= 1) & (v == np.round(v)), "a whole number of at least 1 (drop rows with no trials)"),
-    "sigma": (lambda v: v > 0, "positive: it is the noise standard deviation"),
-    "var_weights": (lambda v: v > 0, "positive"),
-    "freq_weights": (
+
+class _Rule(NamedTuple):
+    holds: Callable[[Array], Array]
+    words: str
+
+
+_RULES = {
+    "offset": _Rule(np.isfinite, "finite"),
+    "exposure": _Rule(lambda v: v > 0, "positive (drop rows with no exposure)"),
+    "trials": _Rule(lambda v: (v >= 1) & (v == np.round(v)), "a whole number of at least 1 (drop rows with no trials)"),
+    "sigma": _Rule(lambda v: v > 0, "positive: it is the noise standard deviation"),
+    "var_weights": _Rule(lambda v: v > 0, "positive"),
+    "freq_weights": _Rule(
         lambda v: (v >= 0) & (v == np.round(v)),
         "a repeat count (0, 1, 2, ...); for precisions use var_weights",
     ),
-    "censored": (lambda v: (v == 0) | (v == 1), "true or false"),
+    "censored": _Rule(lambda v: (v == 0) | (v == 1), "true or false"),
+    "event": _Rule(lambda v: (v == 0) | (v == 1), "true or false (1 where the event was seen, 0 where it was not)"),
 }
+_CENSORING = {"censored", "event"}  # one option in two forms, each the other's opposite
 
 
 class Given(NamedTuple):
     """Stands for a row option that was given as values, so that new rows need their own."""
 
 
-class Read(NamedTuple):
+class Read[R](NamedTuple):
     rows: Rows
     table: Table
-    reader: Any  # the reader, with any new group levels
+    reader: R  # with any new group levels
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,10 +58,10 @@ class Reader(ABC):
     """Turns users' data into `Rows`, the same way at every call. It remembers how the first rows were given."""
 
     observation: Observation
-    options: dict[str, Any] = field(default_factory=dict)  # a column name, a number, or Given()
+    options: dict[str, str | float | Given] = field(default_factory=dict)  # text is a column's name
     dropna: bool = False
-    success: Any = None  # the label that counts as 1
-    failure: Any = None
+    success: Label | None = None  # the label that counts as 1
+    failure: Label | None = None
     skipped: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -58,8 +69,8 @@ class Reader(ABC):
     def coefficients(self) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def read(self, data: tuple[Any, ...], options: Mapping[str, Any], purpose: Purpose) -> Read:
-        """`data` and `options` are the positional and keyword arguments of a builder, `update` or `predict`."""
+    def read(self, data: Arguments, options: RowOptions, purpose: Purpose) -> Read[Self]:
+        """The rows as numbers, encoded as the first rows were."""
 
     @property
     def terms(self) -> dict[str, list[int]]:
@@ -71,6 +82,7 @@ class Reader(ABC):
 
     def labelled(self, names: list[str]) -> tuple[str, ...]:
         """Coefficient names that differ from each other and from the other parameters' names."""
+        refuse_unstorable(names, "A coefficient would be called")
         taken = {"beta", *self.observation.family.extras}
         labels = tuple(f"beta[{name}]" if name in taken else name for name in names)
         if len(set(labels)) < len(labels):
@@ -81,46 +93,59 @@ class Reader(ABC):
     def accepted(self) -> set[str]:
         family = self.observation.family
         accepted = {"offset", "freq_weights", *family.options}
+        accepted |= _CENSORING if "censored" in family.options else set()
         accepted |= {"var_weights"} if family.weighting else set()
         return accepted | ({"exposure"} if self.observation.link.name == "log" else set())
 
-    def row_options(
-        self, given: Mapping[str, Any], purpose: Purpose, lookup: Callable[[str, Any], Column]
-    ) -> dict[str, Column | float]:
-        """Each option as a number or a column. What is not given is read as it was for the first rows."""
+    def may_censor(self, /, **given: object) -> bool:
+        """Whether rows that are read with the row options `given` can be censored."""
+        return any(name in self.options or given.get(name) is not None for name in _CENSORING)
+
+    def _chosen(self, given: RowOptions, purpose: Purpose) -> dict[str, object]:
+        """The options that apply to these rows. What is not given is read as it was for the first rows."""
         chosen = {name: value for name, value in given.items() if value is not None}
-        for name in chosen.keys() - self.accepted():
-            raise self._refusal(name)
+        for name in chosen:
+            if name not in self.accepted():
+                raise self._refusal(name)
         if "sigma" in chosen and "sigma" not in self.observation.fixed:
             raise ModelError("sigma is unknown in this model, so rows cannot bring their own. Use var_weights=.")
-        for name, value in self.options.items():
-            if (
-                name in chosen
-                or (purpose != "fit" and name == "freq_weights")
-                or (purpose, name) == ("predict", "censored")
-            ):
+        if chosen.keys() >= _CENSORING:
+            raise ModelError("censored= and event= both say which rows are censored, as opposites. Keep one.")
+        settled = set(chosen)
+        if purpose == "predict" or settled & _CENSORING:
+            settled |= _CENSORING
+        if purpose != "fit":
+            settled.add("freq_weights")
+        for name, remembered in self.options.items():
+            if name in settled:
                 continue
-            if not isinstance(value, Given):
-                chosen[name] = value
+            if not isinstance(remembered, Given):
+                chosen[name] = remembered
             elif name != "freq_weights":
                 raise DataError(f"The model was declared with {name}= as values, so new rows need {name}= too.")
         if "trials" in self.observation.family.options and "trials" not in chosen:
             raise DataError("The binomial family needs trials=. For outcomes of 0 or 1, use family='bernoulli'.")
+        return chosen
+
+    def row_options(
+        self, given: RowOptions, purpose: Purpose, lookup: Callable[[str, object], Column]
+    ) -> dict[str, Column | float]:
+        """Each option as a number or a column."""
         options: dict[str, Column | float] = {}
-        for name, value in chosen.items():
+        for name, value in self._chosen(given, purpose).items():
             if is_number(value):
-                if not (np.isfinite(number := float(value)) and _RULES[name][0](number)):
-                    raise DataError(f"{name} is {number:g}, but must be finite and {_RULES[name][1]}.")
+                if not (np.isfinite(number := float(value)) and _RULES[name].holds(np.array(number))):
+                    raise DataError(f"{name} is {number:g}, but must be finite and {_RULES[name].words}.")
                 options[name] = number
                 continue
             column = lookup(name, value)
-            values = column.truths() if name == "censored" else None
-            options[name] = Column(column.name, column.numbers(f"{name}=") if values is None else values)
+            values = _truths(name, column) if name in _CENSORING else column.numbers(f"{name}=")
+            options[name] = Column(column.name, values)
         return options
 
     def _refusal(self, name: str) -> ModelError:
         family, link = self.observation.family.name, self.observation.link.name
-        if name not in OPTIONS:
+        if name not in _RULES:
             return ModelError(
                 f"{name}= is not a row option.{suggestion(name, self.accepted())} They are {listing(self.accepted())}."
             )
@@ -129,28 +154,31 @@ class Reader(ABC):
             "trials": "Use family='binomial'.",
             "var_weights": "It has no dispersion to weight; use freq_weights= for repeats, trials= or "
             "exposure= for sizes.",
-            "censored": "Censoring is for the exponential, weibull and gaussian families.",
+            **dict.fromkeys(_CENSORING, "Censoring is for the exponential, weibull and gaussian families."),
         }.get(name, "Leave it out.")
         return ModelError(f"{name}= makes no sense for this model ({family} family, {link} link). {way_out}")
 
     def check_options(self, table: Table) -> None:
         for name, values in table.options.items():
-            if np.ndim(values) and not (fine := _RULES[name][0](values)).all():
+            if isinstance(values, np.ndarray) and not (fine := _RULES[name].holds(values)).all():
                 row = fine.argmin()
-                raise DataError(f"{name} is {values[row]:g} in row {table.index[row]}, but must be {_RULES[name][1]}.")
+                raise DataError(
+                    f"{name} is {values[row]:g} in row {table.index[row]}, but must be {_RULES[name].words}."
+                )
 
-    def with_outcomes(self, name: str, levels: list[Any]) -> dict[str, Any]:
-        """The `success` and `failure` labels of a binary response with these levels."""
+    def with_outcomes(self, name: str, levels: list[Label], origin: Origin) -> Self:
+        """The reader that knows both labels of a binary response with these levels."""
         if self.success is None:
-            return {}
-        refuse_near_twins(name, levels, "")
-        others = [tidy(level) for level in levels if tidy(level) != tidy(plain(self.success))]
+            return self
+        refuse_near_twins(name, levels, origin.dialect)
+        success = FittedLabels([tidy(plain(self.success))], name, origin)
+        others = [tidy(level) for level in levels if success.find(level) is None]
         if len(others) > 1 or (len(others) == len(levels) and suggestion(self.success, levels)):
             raise DataError(
                 f"success={self.success!r} must be one of just two labels of {name!r}, which has {listing(levels)}."
                 f"{suggestion(self.success, others)} For one label against the rest, pass a column of true and false."
             )
-        return {"success": tidy(plain(self.success)), "failure": others[0] if others else None}
+        return replace(self, success=success.labels[0], failure=others[0] if others else None)
 
     def response(self, column: Column, table: Table) -> Array:
         family = self.observation.family
@@ -158,6 +186,7 @@ class Reader(ABC):
             y = self._outcomes(column, table)
         elif family.name == "bernoulli" and column.levels is not None:
             if (truths := column.truths()) is None:
+                column.refuse_units()
                 raise DataError(
                     f"The response {column.name!r} has the labels {listing(column.seen)}. "
                     "Say which counts as 1 with success=, or give 0 and 1, true and false, or yes and no."
@@ -181,7 +210,8 @@ class Reader(ABC):
         return y.copy()
 
     def _outcomes(self, column: Column, table: Table) -> Array:
-        labels = [tidy(level) for level in column.seen]
+        known = FittedLabels([x for x in (self.success, self.failure) if x is not None], column.name, column.origin)
+        labels = [known.spelled(level) for level in column.seen]
         failure = self.failure if self.failure is not None else next((x for x in labels if x != self.success), None)
         for code, label in enumerate(labels):
             if label not in (self.success, failure):
@@ -193,9 +223,15 @@ class Reader(ABC):
         return np.array([label == self.success for label in labels], dtype=float)[column.labelled.values]
 
     @staticmethod
-    def remember(given: Mapping[str, Any]) -> dict[str, Any]:
-        kept = {name: value for name, value in given.items() if value is not None}
-        return {k: v if isinstance(v, str) else float(v) if is_number(v) else Given() for k, v in kept.items()}
+    def remember(given: RowOptions) -> dict[str, str | float | Given]:
+        """The row options in the form in which they apply to later rows."""
+        remembered: dict[str, str | float | Given] = {}
+        for name, value in given.items():
+            if isinstance(value, str):
+                remembered[name] = value
+            elif value is not None:
+                remembered[name] = float(value) if is_number(value) else Given()
+        return remembered
 
     def require_rows(self, count: int, skipped: Mapping[str, int]) -> Self:
         if not count:
@@ -204,7 +240,25 @@ class Reader(ABC):
         return self
 
 
-def is_number(value: Any) -> bool:
+def _truths(name: str, column: Column) -> Array:
+    if (truths := column.truths()) is None:
+        column.refuse_units()
+        raise DataError(
+            f"{name}= must be true or false, but {column.name!r} has the labels {listing(column.seen)}. Pass a "
+            f"comparison with the label that means {name}, as in {name}=frame[{column.name!r}] == label."
+        )
+    return truths
+
+
+def options_of(table: Table) -> dict[str, Array | float]:
+    """The row options as `Rows` holds them, where `event` has become `censored`."""
+    options = dict(table.options)
+    if "event" in options:
+        options["censored"] = 1 - options.pop("event")
+    return options
+
+
+def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, numbers.Real | np.bool_) or (isinstance(value, np.ndarray) and value.ndim == 0)
 
 
