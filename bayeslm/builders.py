@@ -120,7 +120,8 @@ def glm(
 
     Each row option is a column name, a number or (n,) values: `sigma` (the known noise sd, or else a prior),
     `offset` (on the link scale), `exposure` (log link; its log joins the offset), `trials`, `var_weights`
-    (precisions), `freq_weights` (repeat counts) and `censored` (true where the response is only a lower bound).
+    (precisions), `freq_weights` (repeat counts), and `censored` (true where the response is only a lower bound) or its
+    opposite, `event` (true where the event was seen).
 
     >>> import bayeslm as blm
     >>> doses = {"dose": [0, 1, 2, 3], "dead": [1, 4, 9, 18], "n": [20, 20, 20, 20]}
@@ -276,7 +277,7 @@ def _model(
     recipes: Sequence[Recipe] | None = None,
 ) -> Model:
     data = Data([part])
-    censored = "censored" in reader.options and bool(data.total(lambda rows: np.sum(rows.option("censored"))))
+    censored = reader.may_censor() and data.censored_count > 0
     observation = replace(_binary(reader.observation, reader.success), censored=censored)
     with parallel.serial_blas(len(reader.coefficients) < 300):
         priors = resolve(stated, reader.terms, reader.groups, Defaults(observation, data, reader.coefficients, recipes))

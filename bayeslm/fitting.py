@@ -129,7 +129,7 @@ def extended(answer: Answer, reader: Reader, data: tuple[Any, ...], options: Map
     part: Rows | Partitions
     if data and is_partitioned(data[0]):
         part = Partitions.of(data, options, reader)
-        censored = "censored" in reader.options or options.get("censored") is not None
+        censored = reader.may_censor(**options)
     else:
         part, _, reader = reader.read(data, options, "fit")
         if not len(part):

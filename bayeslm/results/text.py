@@ -22,7 +22,10 @@ def describe(spec: Spec, reader: Reader) -> str:
     observation = spec.observation
     formula = getattr(reader, "formula", None)
     left_out = "".join(f", {number:,} {reason} skipped" for reason, number in reader.skipped.items())
-    lines = [f"{formula.text if formula else 'Model'}  ({_rows(spec)}{left_out})", *_likelihood(spec, reader)]
+    lines = [
+        f"{formula.text if formula else 'Model'}  ({_rows(spec)}{_censored(spec, reader)}{left_out})",
+        *_likelihood(spec, reader),
+    ]
     if observation.family.name == "bernoulli":
         one = "1, true or yes" if reader.success is None else repr(reader.success)
         lines.insert(2, f"  where {one} counts as 1")
@@ -35,6 +38,12 @@ def _rows(spec: Spec) -> str:
     rows = spec.data.rows("")
     repeats = "" if rows.repeats is None else f" standing for {rows.repeats.sum():,.0f}"
     return f"{len(rows):,} row{'s' * (len(rows) != 1)}{repeats}"
+
+
+def _censored(spec: Spec, reader: Reader) -> str:
+    if (spec.observation.censored or reader.may_censor()) and spec.data.is_complete:
+        return f", {spec.data.censored_count:,.0f} censored"
+    return ""
 
 
 def _likelihood(spec: Spec, reader: Reader) -> list[str]:
@@ -58,7 +67,7 @@ def _likelihood(spec: Spec, reader: Reader) -> list[str]:
         *arguments.values(),
         *(
             f"{name}={option(name)}"
-            for name in ("trials", "var_weights", "freq_weights", "censored")
+            for name in ("trials", "var_weights", "freq_weights", "censored", "event")
             if name in options
         ),
     ]

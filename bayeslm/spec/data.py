@@ -92,3 +92,13 @@ class Data:
     @property
     def gaussian_summary(self) -> Summary:
         return self.statistic(GAUSSIAN, Rows.gaussian_summary)
+
+    @cached_property
+    def censored_count(self) -> float:
+        """Repeats included."""
+        return float(self.total(lambda rows: rows.total(rows.option("censored"))))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all rows can still be read."""
+        return not any(isinstance(part, Absent) for part in self.parts)

@@ -149,11 +149,8 @@ def _normal(survey: Survey, columns: Array) -> DefaultNormal:
         root = survey.factor(columns, centred=True)
     else:  # without an intercept, these columns must also carry the response's level
         root, scale = survey.factor(columns), NORMAL_WIDTH * float(np.hypot(survey.spread, survey.centre))
-    unspanned = linalg.null_space(root)
-    if unspanned.size:
-        widths = np.where(sds > 1e-14 * np.abs(means), sds, np.where(means != 0, np.abs(means), 1.0))[columns]
-        directions = np.linalg.qr(unspanned * (widths / linalg.column_lengths(root))[:, None])[0]
-        root = linalg.absorb(root, directions.T * widths)
+    widths = np.where(sds > 1e-14 * np.abs(means), sds, np.where(means != 0, np.abs(means), 1.0))
+    root = linalg.completed(root, widths[columns])
     return DefaultNormal(mean, root / scale, np.zeros(len(columns)) if constant is None else constant, centres, scale)
 
 

@@ -1,5 +1,6 @@
 """`event=` is the opposite of `censored=`, wherever rows are read."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,3 +56,20 @@ def test_bad_events(options, error, words):
 def test_a_family_without_censoring():
     with pytest.raises(blm.ModelError, match="event= makes no sense.*weibull"):
         blm.glm("time ~ 1", FRAME, family="poisson", event="died")
+
+
+@pytest.mark.parametrize("data", [FRAME, dd.from_pandas(FRAME, 2)], ids=["pandas", "dask"])
+def test_a_gaussian_model_is_censored_and_says_how_many_rows_are(data, tmp_path):
+    model, oracle = blm.glm("time ~ 1", data, event="died"), blm.glm("time ~ 1", FRAME, censored=ALIVE)
+    assert model.mle().coef["Intercept"] == pytest.approx(oracle.mle().coef["Intercept"])
+    assert "rows, 2 censored)" in str(model)
+    assert "event=died" in str(model)
+    updated = blm.glm("time ~ 1", FRAME).fit().update(data, event="died", seed=0)
+    assert (updated.method, "rows, 2 censored)" in str(updated.model)) == ("mcmc", True)
+    updated.save(tmp_path / "fit.nc")
+    assert str(blm.load(tmp_path / "fit.nc").model).startswith("time ~ 1")
+
+
+def test_the_count_of_censored_rows_includes_repeats_and_may_be_zero():
+    assert "standing for 18, 6 censored" in str(declare(event="died", freq_weights=3))
+    assert "6 rows, 0 censored" in str(declare(event=True))
