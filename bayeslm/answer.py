@@ -110,7 +110,7 @@ class Exact(Answer):
         return lower, upper - lower
 
     def check(self) -> None:
-        """Raise if the posterior is improper. More rows never make a proper one improper."""
+        """Raise if the posterior is improper."""
 
     @property
     @abstractmethod

@@ -102,3 +102,33 @@ def test_the_printed_model_shows_every_prior():
     printed = str(blm.glm("y ~ x + g", FRAME, priors={"x": blm.Laplace(0, 2)}))
     for piece in ("y ~ Normal(mean, sigma)", "Laplace(mu=0, b=2)", "g[T.b]", "[default]", "HalfStudentT"):
         assert piece in printed
+
+
+def test_slopes_are_all_coefficients_but_the_intercept(tmp_path):
+    slopes, rest = blm.Normal(0, 2), blm.Cauchy(0, 3)
+    priors = blm.glm("y ~ x + g + n", FRAME, priors={"beta": rest, "slopes": slopes, "n": blm.Flat()}).priors
+    assert [priors[name] for name in ("Intercept", "x", "g[T.b]", "n")] == [rest, slopes, slopes, blm.Flat()]
+    assert blm.glm("y ~ 1", FRAME, priors={"slopes": slopes}).priors == blm.glm("y ~ 1", FRAME).priors
+    A = np.column_stack([FRAME["x"], np.ones(12), FRAME["n"]])
+    model = blm.linear_model(A, FRAME["y"], priors={"slopes": blm.MvNormal(0, 4), "beta": rest})
+    assert model.priors["x1"] == rest
+    model.fit(seed=0).update(2 * A, FRAME["y"]).save(tmp_path / "fit.nc")
+    assert blm.load(tmp_path / "fit.nc").model.priors == model.priors
+
+
+def test_a_column_called_slopes_keeps_its_key():
+    priors = blm.glm("y ~ slopes + n", FRAME.rename(columns={"x": "slopes"}), priors={"slopes": blm.Flat()}).priors
+    assert (priors["slopes"], "n" in priors) == (blm.Flat(), False)
+
+
+def test_only_defaults_are_tagged():
+    model = blm.glm("y ~ x + (1 + x | g)", FRAME, priors={"slopes": blm.Normal(0, 1), "sd(1|g)": blm.HalfNormal(1)})
+    tagged = [line.split()[0] for line in str(model).splitlines() if line.endswith("[default]")]
+    assert tagged == ["Intercept", "sigma", "sd(x|g)", "corr(1,x|g)"]
+    assert str(blm.gamma_poisson([1, 2])).endswith("[default]")
+    assert "[default]" not in str(blm.gamma_poisson([1, 2], prior=blm.Gamma(1, 1)))
+
+
+def test_a_value_too_large_is_reported_by_its_column():
+    with pytest.raises(blm.DataError, match="The column 'n' holds values too large"):
+        blm.glm("y ~ x + n", FRAME.assign(n=FRAME["n"] * 1e160))

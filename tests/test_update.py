@@ -125,3 +125,10 @@ def test_a_bad_update_is_refused_and_changes_nothing():
         with pytest.raises(blm.DataError, match=words):
             posterior.update(*bad)
         pd.testing.assert_frame_equal(posterior.summary(), before)
+
+
+def test_rows_that_make_the_fit_exact_are_refused_when_the_result_is_read():
+    posterior = blm.glm("y ~ x", {"x": [0, 1], "y": [1, 2]}).fit().update({"x": [2, 3], "y": [3, 4]})
+    with pytest.raises(blm.ModelError, match="fits 'y' exactly"):
+        posterior.summary()
+    assert posterior.update({"x": [4], "y": [5.5]}).sd["x"] > 0.01

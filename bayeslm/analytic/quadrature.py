@@ -64,8 +64,7 @@ class SigmaQuadrature(Gaussian):
         return Gaussian.applies(spec) and bool(spec.observation.extras) and not spec.priors.normal.scaled
 
     def check(self) -> None:
-        if self.tail <= 0 or self.sigma.runs_to_zero:
-            raise self.improper_noise(too_few_rows=self.tail <= 0)
+        _ = self.sigma
 
     @cached_property
     def tail(self) -> float:
@@ -150,7 +149,12 @@ class SigmaQuadrature(Gaussian):
 
     @cached_property
     def sigma(self) -> Panels:
-        return Panels(self.pencil.log_marginal, self.pencil.sigma_prior.support, self.pencil.reference, self.tail)
+        if self.tail <= 0:
+            raise self.improper_noise(too_few_rows=True)
+        panels = Panels(self.pencil.log_marginal, self.pencil.sigma_prior.support, self.pencil.reference, self.tail)
+        if panels.runs_to_zero:  # checked here, since an update does no work until it is read
+            raise self.improper_noise(too_few_rows=False)
+        return panels
 
     def _mixture(self, spread: Array, loc: Array, noise: Array | float, rule: tuple[Array, Array]) -> NormalMixture:
         """For combinations whose weights on gamma are `spread` (k, p), plus noise of variance `noise` sigma²."""

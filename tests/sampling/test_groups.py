@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import bayeslm as blm
+from bayeslm import fitting
 from bayeslm.sampling.sampled import target_of
 from tests.helpers import assert_same_posterior, grouped
 
@@ -70,6 +71,25 @@ def test_a_second_mode_in_which_the_groups_absorb_a_conflict():
 def test_an_exact_fit_is_improper():
     with pytest.raises(blm.ModelError, match="improper.*exactly"):
         blm.glm("y ~ 1 + (1 | g)", FRAME.assign(y=3.0)).fit(seed=0)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student_t", "gamma"])
+@pytest.mark.parametrize("terms", ["(1 | a)", "(1 | a) + (1 | b)", "(1 + x | a)"])
+def test_a_response_that_the_groups_fit_exactly_is_refused_before_any_sampling(family, terms, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.integers(300, size=6000), "b": rng.integers(200, size=6000), "x": rng.random(6000)})
+    eta = rng.normal(size=300)[rows["a"]] + ("b" in terms) * rng.normal(size=200)[rows["b"]]
+    eta += ("x" in terms) * rng.normal(size=300)[rows["a"]] * rows["x"]
+    monkeypatch.delattr(fitting, "_sample")
+    with pytest.raises(blm.ModelError, match="fits 'y' exactly.*keep one row for each"):
+        blm.glm(f"y ~ x + {terms}", rows.assign(y=np.exp(eta) if family == "gamma" else eta), family=family).fit()
+
+
+def test_the_ways_out_of_an_exact_fit_work():
+    rows = pd.DataFrame({"a": np.arange(24) // 3, "y": np.repeat([0.3, -1, 2, 0.5, 1.1, -0.2, 0.9, 3], 3)})
+    for data, priors in [(rows, {"sigma": 1}), (rows, {"sigma": blm.InverseGamma(2, 1)}), (rows[::3], {})]:
+        posterior = blm.glm("y ~ 1 + (1 | a)", data, priors=priors).fit(seed=0)
+        assert posterior.mean["Intercept"] == pytest.approx(rows["y"].mean(), abs=0.1)
 
 
 def test_a_known_level_is_recognised_in_another_type():

@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import bayeslm as blm
+from bayeslm import diagnostics, fitting
 from bayeslm.sampling import ladder
 from tests.helpers import assert_follows, regression, simulated
 
@@ -225,3 +226,25 @@ def test_if_no_run_passes_its_checks_fit_raises(monkeypatch):
     monkeypatch.setattr(ladder, "complaint", lambda *arguments: "'x' never mixed")
     with pytest.raises(blm.FitError, match="fast samplers, 'x' never mixed.*NUTS"):
         blm.glm("y ~ x", simulated("poisson")[0], family="poisson").fit(seed=0, draws=1000)
+
+
+def test_a_run_needs_what_the_manual_says_and_no_more():
+    def complaint(ess, r_hat):
+        return ladder.complaint(diagnostics.Health(*np.array([[ess], [ess], [r_hat]])), ["x"], 4000)
+
+    assert complaint(1000, 1.01) is None
+    assert "999 effective" in complaint(999, 1.0)
+    assert "R-hat of 1.011" in complaint(2000, 1.011)
+
+
+@pytest.mark.slow
+def test_nuts_never_holds_more_unthinned_draws_than_its_allowance(monkeypatch):
+    from bayeslm.ppl import sample
+
+    lengths, quietly = [], sample.quietly
+    monkeypatch.setattr(fitting, "UNTHINNED_CELLS", 4 * 2 * 1000)
+    monkeypatch.setattr(sample, "quietly", lambda model, **k: lengths.append(k["draws"]) or quietly(model, **k))
+    model = blm.glm("y ~ x", simulated("poisson")[0], family="poisson")
+    posterior = model.fit(seed=0, method="nuts")
+    assert lengths == [1000, 1000]
+    assert ((posterior.mean - model.fit(seed=0).mean).abs() < 0.1 * posterior.sd).all()
