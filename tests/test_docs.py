@@ -44,7 +44,7 @@ def test_every_code_block_runs(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        assert (target := page.parent / path).exists()
+        assert (target := page.parent / path if path else page).exists()
         if anchor:
             assert f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
 
