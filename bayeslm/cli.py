@@ -19,9 +19,10 @@ from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.validation import validate
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "error": 2, "inconclusive": 3}
-DESCRIPTION = """Run Python files that each define `model` (a bayeslm Model, or a pm.Model together with `claim`), and
-validate them. A file may also define `claim` and `samples`. Exit code: 0 if all agree, 1 if any disagrees,
-2 for a usage error or a file that fails to run, 3 if any is inconclusive."""
+DESCRIPTION = """Run Python files that each define `model` (a bayeslm Model, or a pm.Model together with `claim` or
+`samples`), and validate them. A file may also define `claim`, `samples`, `weights` and `sample_kwargs`.
+Exit code: 0 if all agree, 1 if any disagrees, 2 for a usage error or a file that fails to run, 3 if any is
+inconclusive."""
 
 
 class Result(NamedTuple):
@@ -39,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     command.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a model file, or a folder of them")
     command.add_argument(
-        "--samples", type=Path, metavar="FILE", help="judge these netCDF draws instead of running PyMC"
+        "--samples", type=Path, metavar="FILE", help="judge these netCDF or CSV draws instead of running PyMC"
     )
     command.add_argument("--json", action="store_true", help="print a JSON list with one report for each file")
     command.add_argument(
@@ -50,6 +51,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     command.add_argument(
         "--tolerance", type=float, default=0.25, help="the error to rule out, in posterior sds (default 0.25)"
+    )
+    command.add_argument(
+        "--allow", type=float, default=0.0, help="an error that is no disagreement, in posterior sds (default 0)"
     )
     command.add_argument("--seed", type=int, default=0, help="default 0")
     command.add_argument(
@@ -63,17 +67,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     files: list[Path] = []
     for path in arguments.paths:
-        found = sorted(path.glob("[!_.]*.py")) if path.is_dir() else [path] * path.is_file()
-        if not found:
+        found = sorted(path.glob("[!_.]*.py")) if path.is_dir() else [path]
+        if not found or not path.exists():
             parser.error(f"{path} is not a model file or a folder with .py files")
         files += found
     if arguments.samples and (len(files) > 1 or not arguments.samples.is_file()):
-        parser.error("--samples takes one existing netCDF file, and goes with one model file")
+        parser.error("--samples takes one existing netCDF or CSV file, and goes with one model file")
     if arguments.plot and not arguments.plot.parent.is_dir():
         parser.error(f"--plot: the folder {arguments.plot.parent} does not exist")
     results = []
     try:
-        print(f"Validating {len(files)} model{'s' * (len(files) > 1)} ...", file=sys.stderr, flush=True)
+        print(f"Validating {len(files)} model{'s' if len(files) > 1 else ''} ...", file=sys.stderr, flush=True)
         for number, (file, result) in enumerate(zip(files, _results(files, arguments)), 1):
             print(
                 f"[{number}/{len(files)}] {file}: {result.verdict} ({result.seconds:.1f} s)",
@@ -116,10 +120,19 @@ def _validate_file(file: Path, arguments: argparse.Namespace, alone: bool) -> Re
             names = runpy.run_path(str(file))
             if "model" not in names and "claim" not in names:
                 raise ModelError("It defines no `model`. Assign one, as in: model = bayeslm.glm('y ~ x', data).")
-            settings = {name: getattr(arguments, name) for name in ("alpha", "tolerance", "seed")}
-            samples = arguments.samples or names.get("samples")
-            report = validate(names.get("model"), claim=names.get("claim"), samples=samples, progress=alone, **settings)
-        if arguments.plot and report.diagnostics is not None:
+            report = validate(
+                names.get("model"),
+                claim=names.get("claim"),
+                samples=arguments.samples or names.get("samples"),
+                weights=None if arguments.samples else names.get("weights"),
+                alpha=arguments.alpha,
+                tolerance=arguments.tolerance,
+                allow=arguments.allow,
+                seed=arguments.seed,
+                sample_kwargs=names.get("sample_kwargs"),
+                progress=alone,
+            )
+        if arguments.plot and report.has_plot:
             import matplotlib.pyplot as plt
 
             figure = report.plot()

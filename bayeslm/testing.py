@@ -1,11 +1,19 @@
 """For your own test suite."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from bayeslm.model import Model
+from bayeslm.numerics import Seed
+from bayeslm.posterior import Posterior
 from bayeslm.validation import Report, validate
 
+if TYPE_CHECKING:
+    import pymc as pm
 
-def assert_agrees(model: Any = None, *, seed: Any = 0, **keywords: Any) -> Report:
+
+def assert_agrees(
+    model: "Model | Posterior | pm.Model | None" = None, *, seed: Seed = 0, progress: bool = False, **keywords: Any
+) -> Report:
     """Run `validate`, and fail with its report unless the verdict is "agree". The seed is fixed by default.
 
     >>> import numpy as np, bayeslm as blm
@@ -14,7 +22,7 @@ def assert_agrees(model: Any = None, *, seed: Any = 0, **keywords: Any) -> Repor
     'agree'
     """
     __tracebackhide__ = True
-    report = validate(model, seed=seed, **{"progress": False} | keywords)
+    report = validate(model, seed=seed, progress=progress, **keywords)
     if report.verdict != "agree":
         raise AssertionError(f"\n{report}")
     return report

@@ -83,6 +83,16 @@ class Family(ABC):
         """The same from the keywords that `pymc` gave."""
         raise NotImplementedError
 
+    def pymc_weighted(self, pt: Any, weights: Any, *args: Any, **extras: Any) -> dict[str, Any]:
+        """The extra parameters that `var_weights` change, for PyMC.
+
+        By default it follows `weighting`. State it afresh, and `validate` holds each statement against the other.
+        """
+        if self.weighting is None:
+            return {}
+        name, power = self.weighting
+        return {name: extras[name] * weights**power}
+
     def pymc_far_tail(self, pt: Any, s: Any) -> Any:
         """What to add to PyMC's log density where its parameters cannot reach, if anything."""
         return None

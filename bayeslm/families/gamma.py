@@ -37,3 +37,6 @@ class Gamma(Family):
 
     def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any) -> tuple[Any, dict[str, Any]]:
         return pm.Gamma, {"alpha": alpha, "beta": alpha * pt.exp(-s)}
+
+    def pymc_weighted(self, pt: Any, weights: Any, alpha: Any, **others: Any) -> dict[str, Any]:
+        return {"alpha": alpha * weights}

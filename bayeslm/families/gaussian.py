@@ -43,5 +43,8 @@ class Gaussian(Family):
     def pymc(self, pm: Any, pt: Any, s: Any, sigma: Any) -> tuple[Any, dict[str, Any]]:
         return pm.Normal, {"mu": s, "sigma": sigma}
 
+    def pymc_weighted(self, pt: Any, weights: Any, sigma: Any, **others: Any) -> dict[str, Any]:
+        return {"sigma": sigma / pt.sqrt(weights)}
+
     def pymc_log_survival(self, pm: Any, pt: Any, y: Any, mu: Any, sigma: Any) -> Any:
         return pm.logcdf(pm.Normal.dist(-mu, sigma), -y)

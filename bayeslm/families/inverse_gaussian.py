@@ -35,3 +35,6 @@ class InverseGaussian(Family):
 
     def pymc(self, pm: Any, pt: Any, s: Any, lam: Any) -> tuple[Any, dict[str, Any]]:
         return pm.Wald, {"mu": pt.exp(s), "lam": lam}
+
+    def pymc_weighted(self, pt: Any, weights: Any, lam: Any, **others: Any) -> dict[str, Any]:
+        return {"lam": lam * weights}

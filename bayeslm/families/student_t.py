@@ -36,3 +36,6 @@ class StudentT(Family):
 
     def pymc(self, pm: Any, pt: Any, s: Any, sigma: Any, nu: Any) -> tuple[Any, dict[str, Any]]:
         return pm.StudentT, {"nu": nu, "mu": s, "sigma": sigma}
+
+    def pymc_weighted(self, pt: Any, weights: Any, sigma: Any, **others: Any) -> dict[str, Any]:
+        return {"sigma": sigma / pt.sqrt(weights)}

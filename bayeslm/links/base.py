@@ -29,7 +29,7 @@ class Link(ABC):
 
     name: str
     domain: Domain = REAL
-    canonical = False  # whether eta is the stable scale itself
+    canonical = False  # whether eta is the stable scale itself; only the NumPy half reads it
 
     @abstractmethod
     def link(self, mean: Array) -> Array: ...
@@ -52,8 +52,6 @@ class Link(ABC):
         return (self.stable(eta + step) - self.stable(eta - step)) / (2 * step)
 
     def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
-        if self.canonical:
-            return eta
         mean = self.pymc_mean(pm, pt, eta)
         return {REAL: mean, POSITIVE: pt.log(mean), UNIT: pt.log(mean) - pt.log1p(-mean)}[self.domain]
 

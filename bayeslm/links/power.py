@@ -34,6 +34,9 @@ class Log(Link):
     def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
         return pt.exp(eta)
 
+    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+        return eta
+
 
 class Inverse(Link):
     name = "inverse"

@@ -22,6 +22,9 @@ class Logit(Link):
     def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
         return pt.sigmoid(eta)
 
+    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+        return eta
+
 
 class Probit(Link):
     name, domain = "probit", UNIT

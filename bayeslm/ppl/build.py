@@ -1,12 +1,12 @@
 """The PyMC model: the stated priors and the likelihood on the raw rows."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayeslm.distributions.correlation import correlation_matrix
 from bayeslm.numerics import Array
 from bayeslm.ppl.coefficients import coefficients, scalar
 from bayeslm.spec import Group, Membership, Rows, Spec
@@ -82,9 +82,8 @@ def _observe(spec: Spec, rows: Rows, eta: Any, extras: dict[str, Any], options: 
         return
     if "sigma" in options:
         extras["sigma"] = options["sigma"]
-    if "var_weights" in options and family.weighting:
-        weighted, power = family.weighting
-        extras[weighted] = extras[weighted] * options["var_weights"] ** power
+    if "var_weights" in options:
+        extras |= family.pymc_weighted(pt, options["var_weights"], **extras)
     if "trials" in options:
         extras["trials"] = options["trials"].astype("int64")
     stable = spec.observation.link.pymc_stable_in(family.domain, pm, pt, eta)
@@ -121,21 +120,35 @@ def _observe(spec: Spec, rows: Rows, eta: Any, extras: dict[str, Any], options: 
 def free_values(spec: Spec, theta: Array) -> tuple[dict[str, Array], Array]:
     """The model's free variables at rows theta, and by how much their log density exceeds that of theta's own.
 
-    The two differ only in that PyMC states LKJ on the Cholesky factor, and bayeslm on the correlations.
+    The two differ only in that PyMC states LKJ on the Cholesky factor, and bayeslm on the correlations. The algebra
+    is written afresh, since the density identity would not see a slip in any that it shared with the other route.
     """
     values = {
         variable.name: theta[:, variable.place if variable.dim else variable.place.start] for variable in spec.variables
     }
     excess = np.zeros(len(theta))
-    for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(theta)):
-        scales = spec.rebased(theta)[:, place]
-        values |= dict(zip(_free_sd_names(spec, group), scales.T))
-        standard = effects / scales[:, : len(group.columns), None]
-        for name, block, within in group.correlations:
-            factor = np.linalg.cholesky(correlation_matrix(scales[:, within], len(block)))
-            values[_factor_name(name)], basis = factor, spec.priors.others[name].basis
-            stated = effects[:, block] if basis is None else basis @ effects[:, block]
-            standard[:, block] = np.linalg.solve(scales[:, block, None] * factor, stated)
+    for group in spec.groups:
+        sds = np.column_stack([values[variable_name(name)] for name in group.sd_names])
+        effects = np.stack([values[variable_name(name)] for name in group.effect_names], axis=1)
+        standard = effects / sds[:, :, None]
+        for name, block, _ in group.correlations:
+            basis = spec.priors.others[name].basis
+            basis = np.eye(len(block)) if basis is None else basis
+            correlations = [values[variable_name(pair)] for pair in group.corr_names(block)]
+            root = np.linalg.cholesky(basis @ _covariance(sds[:, block], correlations) @ basis.T)
+            sds[:, block] = np.linalg.norm(root, axis=2)
+            values[_factor_name(name)] = factor = root / sds[:, block, None]
+            standard[:, block] = np.linalg.solve(root, basis @ effects[:, block])
             excess += np.log(factor.diagonal(axis1=1, axis2=2)) @ np.arange(len(block))[::-1]
+        values |= dict(zip(_free_sd_names(spec, group), sds.T))
         values |= {variable_name(f"z({name})"): standard[:, i] for i, name in enumerate(group.effect_names)}
     return values, excess
+
+
+def _covariance(sds: Array, correlations: list[Array]) -> Array:
+    """(m, q, q) from sds (m, q) and each pair's correlations (m,)."""
+    covariance = sds[:, :, None] * sds[:, None, :]
+    for (i, j), correlation in zip(combinations(range(sds.shape[1]), 2), correlations):
+        covariance[:, i, j] *= correlation
+        covariance[:, j, i] *= correlation
+    return covariance

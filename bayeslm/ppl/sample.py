@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 
 from bayeslm.errors import FitError
 from bayeslm.numerics import integer_seed
@@ -75,17 +76,29 @@ def _interruptible() -> Iterator[None]:
 
 def quietly(model: Any, *, slices: bool = False, **keywords: Any) -> Any:
     """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
-    keywords |= {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
+    defaults = {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
     with _hushed(), _interruptible():
-        if slices or model.discrete_value_vars:
+        if slices and model.continuous_value_vars:
+            keywords.setdefault("step", pm.Slice(model.continuous_value_vars, model=model))
+        only_nuts = "step" not in keywords and not model.discrete_value_vars
+        if not only_nuts:
             keywords.pop("target_accept", None)
-            keywords["cores"] = 1  # PyMC's own samplers start processes, which an unguarded script cannot afford
-        if slices:
-            keywords["step"] = pm.Slice(model.continuous_value_vars, model=model)
+        if not only_nuts or keywords.get("nuts_sampler") == "pymc":
+            defaults["cores"] = 1  # PyMC's own samplers start processes, which an unguarded script cannot afford
         try:
-            return nuts(model, **keywords)
+            return nuts(model, **defaults | keywords)
         except (RuntimeError, pm.exceptions.SamplingError) as error:
             raise FitError(f"PyMC could not sample: {str(error).splitlines()[0]}") from error
+
+
+def has_gradient(model: pm.Model) -> bool:
+    """Whether NUTS can move every continuous variable."""
+    try:
+        if model.continuous_value_vars:
+            pytensor.grad(model.logp(), model.continuous_value_vars, disconnected_inputs="ignore")
+    except (NotImplementedError, pytensor.gradient.NullTypeGradError):
+        return False
+    return True
 
 
 def divergences(tree: Any) -> int:

@@ -179,6 +179,30 @@ class Collapsed(Target):
         parallel.each(fill, list(zip(batches, rng.spawn(len(batches)))))
         return theta
 
+    def log_conditional(self, theta: Array) -> Array:
+        """The log density (m,) with which `named` draws the coefficients and standardised effects, given the scales."""
+        spec, reduced = self.spec, self.reduced
+        sigma, roots, _, system = self._factorise(theta)
+        standard = [small_solve(root, effects) for root, effects in zip(roots, spec.effects(theta))]
+        coordinates = (spec.beta(theta) - reduced.origin) @ self.basis.inverse.T
+        minus_one = np.full((len(theta), 1), -1.0)
+
+        def dense(effects: list[Array]) -> Array:
+            return np.hstack([*(effects[i].reshape(len(theta), -1) for i, _ in self.others), coordinates, minus_one])
+
+        noise = np.einsum("mji,mj->mi", system[:, :, :-1], dense(standard))
+        log_volume = np.log(system.diagonal(axis1=1, axis2=2)[:, :-1]).sum(axis=1) - self.basis.log_det
+        total = log_volume - 0.5 * (noise**2 + LOG_2PI).sum(axis=1)
+
+        # Given those, each level of the largest factor is a small regression with a standard Normal prior.
+        scale = sigma[:, None, None, None]
+        design = reduced.factor @ roots[self.main][:, None] / scale
+        response = -np.einsum("jak,mk->mja", reduced.between, dense(spec.effects(theta)))[..., None] / scale
+        lower = small_cholesky(design.mT @ design + np.eye(design.shape[-1]))
+        noise = lower.mT @ standard[self.main].mT[..., None] - small_solve(lower, design.mT @ response)
+        log_volume = np.log(lower.diagonal(axis1=2, axis2=3)).sum(axis=(1, 2))
+        return total + log_volume - 0.5 * (noise**2 + LOG_2PI).sum(axis=(1, 2, 3))
+
     def at_mode(self, u: Array) -> Array:
         theta = self._population(u[None])[0]
         system = self._factorise(theta)[3]

@@ -1,87 +1,199 @@
-"""Checks by simulation: draw parameters from the prior and data from them, then fit again."""
+"""Simulation-based calibration: the rank of a true value among its posterior draws must be uniform."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayeslm import fitting
 from bayeslm import progress as bars
 from bayeslm.answer import Answer
-from bayeslm.errors import DataError, FitError, ModelError
+from bayeslm.errors import DataError, FitError, ModelError, listing
 from bayeslm.model import Model
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
 from bayeslm.results import text
-from bayeslm.spec import Data, Rows, Spec
-from bayeslm.spec.simulate import prior_draws, responses
+from bayeslm.spec import Rows, Spec
+from bayeslm.validation import health, reading
+from bayeslm.validation.conclusion import Verdict
+from bayeslm.validation.draws import Draws
+from bayeslm.validation.reading import Expected, Samples
+from bayeslm.validation.sample import Sample, origins_of
+from bayeslm.validation.simulations import FEWEST_SIMULATIONS, Source, log_likelihood, refits
+from bayeslm.validation.verdict import is_pymc_model
 
-RANK_DRAWS = 199
+if TYPE_CHECKING:
+    import pymc as pm
+    from matplotlib.figure import Figure
+
+type Sampler = Callable[[dict[str, Array], np.random.Generator], Samples]
+
+RANK_DRAWS = 199  # so that the thresholds fall between ranks
+FEWEST_RANK_DRAWS = 9  # with fewer, a rank says too little for "agree"
 THRESHOLDS = np.array([0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99])
+MOST_FAILURES = 0.05  # of the simulations
+AS_IF_INDEPENDENT = 1.5  # draws for each effective one; an estimate for independent draws stays below this
+MOST_RANKED = 1000
+LIKELIHOOD = "log likelihood"
+
+
+class _Ranks(NamedTuple):
+    """Of one simulation."""
+
+    ranks: dict[str, float]
+    draws: int  # among which they were taken
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
-    """What `calibrate` returns. `ranks` (refits, quantities) are uniform on (0, 1) if `fit()` is right.
+    """What `calibrate` returns. `ranks` (refits, quantities) are uniform on (0, 1) if the sampler is right.
 
     `table` has each quantity's p-value, corrected for all tests, and how often its 90% interval held the truth.
+    `reasons` says why the verdict is not "agree".
     """
 
-    verdict: str
+    verdict: Verdict
+    reasons: list[str]
     ranks: pd.DataFrame
     table: pd.DataFrame
     failures: int  # simulated data sets that could not be fitted
     alpha: float
 
-    def plot(self) -> Any:
-        """A Figure with the ranks' ECDF less the uniform one, and its band."""
+    def plot(self) -> "Figure":
+        """A Figure with the ranks' ECDF less the uniform one, and its band, for the quantities that fit worst."""
         from bayeslm.validation import plots
 
-        return plots.calibration(self.verdict, self.ranks, self.alpha)
+        return plots.calibration(self.verdict, self.ranks, self.table["p_value"], self.alpha)
 
     def __repr__(self) -> str:
-        failed = f"; {self.failures} more could not be fitted (narrower priors give tamer data)" * bool(self.failures)
-        return (
-            f"Verdict: {self.verdict}, over {len(self.ranks):,} "
-            f"refits{failed}\n{self.table.round(3).to_string(max_rows=40)}"
-        )
+        headline = f"Verdict: {self.verdict}, over {len(self.ranks):,} refits"
+        if self.failures:
+            headline += f"; {self.failures} more could not be fitted"
+        lines = [headline, *(f"  {reason}" for reason in self.reasons), self.table.round(3).to_string(max_rows=40)]
+        if LIKELIHOOD not in self.ranks:
+            lines.append("The draws lack some free variables, so a sampler that ignored the data would pass.")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return text.preformatted(self)
 
 
 def calibrate(
-    model: Model,
+    model: "Model | pm.Model",
     *,
+    sampler: Sampler | None = None,
     simulations: int = 1000,
     alpha: float = 0.001,
     method: str | None = None,
     seed: Seed = None,
     progress: bool = True,
 ) -> Calibration:
-    """Simulation-based calibration of `model.fit(method=method)`, under the model's priors and design.
+    """Simulation-based calibration of `model.fit(method=method)`, or of your `sampler`, under the model's priors.
 
     Each true parameter's rank among its posterior draws must be uniform (Talts et al., 2018). So must that of the
     log likelihood, which catches a fit that ignores the data (Modrák et al., 2023).
 
+    `sampler(observed, rng)` gets simulated data by variable name, and returns a dict of draws, each (draw, ...). They
+    are thinned to their effective size. With a sampler, `model` may be any `pm.Model`.
+
     >>> import bayeslm as blm
-    >>> blm.calibrate(blm.beta_bernoulli([0, 1, 1]), simulations=200, seed=1).verdict
+    >>> model = blm.beta_bernoulli([0, 1, 1])
+    >>> blm.calibrate(model, simulations=200, seed=1).verdict
     'agree'
+    >>> def ignores_the_data(observed, rng):
+    ...     return {"p": rng.beta(1, 1, 200)}
+    >>> blm.calibrate(model, sampler=ignores_the_data, simulations=300, seed=1).verdict
+    'disagree'
     """
+    alpha, rng = float(probabilities(alpha, "alpha")[0]), np.random.default_rng(integer_seed(seed))
+    simulations = count(simulations, "simulations", FEWEST_SIMULATIONS)
+    _check_arguments(model, sampler, method)
+    with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):
+        if sampler is None:
+            found = list(_ranks_of_fit(model._spec, simulations, method, rng))
+        elif isinstance(model, Model):
+            found = list(_ranks_of_sampler(Source.of_spec(model._spec, simulations, rng), sampler, rng))
+        else:
+            found = list(_ranks_of_sampler(Source.of_pymc(model, simulations, rng), sampler, rng))
+    if not found:
+        raise FitError("The sampler gave finite draws for none of the simulated data sets. Give narrower priors.")
+    return _judged(found, simulations, alpha)
+
+
+def _check_arguments(model: object, sampler: object, method: str | None) -> None:
+    if not isinstance(model, Model) and not is_pymc_model(model):
+        raise ModelError(f"calibrate takes a bayeslm Model or a pm.Model; got {type(model).__name__}.")
+    if sampler is None and not isinstance(model, Model):
+        raise ModelError("A pm.Model has no fit() to calibrate. Give sampler=, a function of (observed, rng).")
+    if sampler is not None and not callable(sampler):
+        raise ModelError(f"sampler must be a function of (observed, rng) that returns draws; got {sampler!r}.")
+    if sampler is not None and method is not None:
+        raise ModelError(f"method={method!r} is for fit(), which sampler= replaces. Leave one out.")
+
+
+def _ranked(names: list[str], values: Array, rng: np.random.Generator) -> _Ranks:
+    """Of the first row among all rows (m, k). Ties are broken at random, which also makes a rank continuous."""
+    below, ties = (values < values[0]).sum(axis=0), (values == values[0]).sum(axis=0)
+    return _Ranks(dict(zip(names, (below + ties * rng.random(len(below))) / len(values))), len(values) - 1)
+
+
+def _ranks_of_fit(spec: Spec, simulations: int, method: str | None, rng: np.random.Generator) -> Iterator[_Ranks]:
+    def ranks(truth: Array, answer: Answer, rows: Rows) -> _Ranks:
+        theta = np.vstack([truth, answer.draw(RANK_DRAWS, rng)])
+        values = np.column_stack([theta[:, : len(spec.population)], log_likelihood(answer.spec, theta)])
+        return _ranked([*spec.population, LIKELIHOOD], values, rng)
+
+    return refits(spec, simulations, method, rng, ranks)
+
+
+def _ranks_of_sampler(source: Source, sampler: Sampler, rng: np.random.Generator) -> Iterator[_Ranks]:
+    layout = source.layout
+    place = {name: i for i, name in enumerate(layout.owner)}
+    for simulation in source.simulations:
+        try:
+            with bars.shown("", enabled=False):
+                draws = reading.read(sampler(simulation.observed, rng.spawn(1)[0]), Expected(layout.shapes, True))
+        except FitError:
+            continue
+        ranked = [name for name in source.ranked if draws.has(layout, name)][:MOST_RANKED]
+        if not ranked:
+            raise DataError(
+                f"The sampler's draws hold {listing(draws.given_names)}, but the model has {listing(layout.slots)}. "
+                "Return a dict with those names."
+            )
+        whole = all(draws.has(layout, name) for name in source.free)
+        names = list(dict.fromkeys([*ranked, *source.free])) if whole else ranked
+        if (kept := _thinned(draws, draws.scalars(layout, names), len(ranked))) is None:
+            continue
+        values = np.vstack([simulation.truth[[place[name] for name in names]], kept])
+        quantities = values[:, : len(ranked)]
+        if whole:
+            column = {name: i for i, name in enumerate(names)}
+            likelihood = simulation.log_likelihood(values[:, [column[name] for name in source.free]])
+            ranked, quantities = [*ranked, LIKELIHOOD], np.column_stack([quantities, likelihood])
+        yield _ranked(ranked, quantities, rng)
+
+
+def _thinned(draws: Draws, values: Array, ranked: int) -> Array | None:
+    """Nearly independent rows of equal weight, since correlated draws would pile ranks up at both ends."""
+    if not values.size or not np.isfinite(values).all():
+        return None
+    sample = Sample(values, draws.weights, origins_of(values.reshape(-1, values.shape[2])))
+    effective = sample.worth
+    if values.shape[1] >= health.SHORTEST_CHAIN:
+        effective = sample.columns(slice(ranked)).effective.min()
+    if sample.is_even and sample.count < AS_IF_INDEPENDENT * effective:
+        return sample.resampled(RANK_DRAWS)
+    return sample.resampled(int(np.clip(effective, 1, RANK_DRAWS)))
+
+
+def _judged(found: list[_Ranks], simulations: int, alpha: float) -> Calibration:
     from scipy.stats import binom
 
-    alpha, rng = float(probabilities(alpha, "alpha")[0]), np.random.default_rng(integer_seed(seed))
-
-    def ranks_of(truth: Array, answer: Answer, rows: Rows) -> Array:
-        theta, spec = np.vstack([truth, answer.draw(RANK_DRAWS, rng)]), answer.spec
-        likelihood = spec.log_joint(theta) - sum(spec.log_priors(theta).values())
-        values = np.column_stack([theta[:, : len(spec.population)], likelihood])
-        below, ties = (values < values[0]).sum(axis=0), (values == values[0]).sum(axis=0)
-        return (below + ties * rng.random(len(below))) / len(values)
-
-    found = list(_refits(model, count(simulations, "simulations", 20), method, rng, progress, ranks_of))
-    ranks = pd.DataFrame(found, columns=[*model._spec.population, "log likelihood"])
+    ranks = pd.DataFrame([each.ranks for each in found])
+    if ranks.isna().any(axis=None):
+        varying = listing(ranks.columns[ranks.isna().any()])
+        raise DataError(f"The sampler returns {varying} for some data sets only. Return the same variables each time.")
     hits = (ranks.to_numpy()[:, :, None] <= THRESHOLDS).sum(axis=0)
     tails = np.minimum(binom.cdf(hits, len(ranks), THRESHOLDS), binom.sf(hits - 1, len(ranks), THRESHOLDS))
     table = pd.DataFrame(
@@ -90,85 +202,14 @@ def calibrate(
             "coverage_90": ((ranks - 0.5).abs() < 0.45).mean(),
         }
     )
-    failures = simulations - len(ranks)
+    failures, doubts = simulations - len(ranks), []
+    if len(wrong := table.index[table["p_value"] < alpha]):
+        return Calibration(
+            "disagree", [f"The ranks of {listing(wrong)} are not uniform."], ranks, table, failures, alpha
+        )
     # Leaving out data sets biases no rank, since that depends on the data alone; but it leaves them unchecked.
-    verdict = (
-        "disagree" if table["p_value"].min() < alpha else "inconclusive" if failures > 0.05 * simulations else "agree"
-    )
-    return Calibration(verdict, ranks, table, failures, alpha)
-
-
-def bayes_risk(model: Model, *, simulations: int = 2000, seed: Seed = None, progress: bool = True) -> pd.DataFrame:
-    """The mean squared error of LMS, MAP and LLMS over the model's prior and data, by simulation.
-
-    A row for each coefficient and estimator, with the `risk` and its `se`. All three see the same simulations.
-
-    >>> import bayeslm as blm
-    >>> risks = blm.bayes_risk(blm.beta_bernoulli(0, trials=4), simulations=500, seed=1)["risk"]["p"]
-    >>> bool(risks["MAP"] > risks["LMS"]), round(float(risks["LLMS"] / risks["LMS"]), 9)
-    (True, 1.0)
-    """
-    rng = np.random.default_rng(integer_seed(seed))
-    linear, names = _model(model).llms(seed=rng), model._spec.coefficients
-
-    def errors(truth: Array, answer: Answer, rows: Rows) -> Array:
-        readings = (
-            np.bincount(rows.y.astype(int), minlength=len(names)) if answer.spec.observation.is_categorical else rows.y
-        )
-        estimates = answer.mean[: len(names)], answer.mode[: len(names)], np.atleast_1d(linear(readings))
-        return (np.column_stack(estimates) - truth[: len(names), None]).ravel() ** 2
-
-    squares = np.array(list(_refits(model, count(simulations, "simulations", 20), None, rng, progress, errors)))
-    if len(squares) < simulations:
-        raise FitError(
-            f"{simulations - len(squares)} simulated data sets could not be fitted, which would bias the "
-            "risks. Narrow the priors."
-        )
-    index = pd.MultiIndex.from_product([names, ["LMS", "MAP", "LLMS"]], names=["parameter", "estimator"])
-    return pd.DataFrame(
-        {"risk": squares.mean(axis=0), "se": squares.std(axis=0, ddof=1) / np.sqrt(len(squares))}, index
-    )
-
-
-def _model(model: Any) -> Model:
-    if not isinstance(model, Model):
-        raise ModelError(f"This takes a bayeslm Model, as a builder returns it; got {type(model).__name__}.")
-    return model
-
-
-def _refits(
-    model: Model,
-    simulations: int,
-    method: str | None,
-    rng: np.random.Generator,
-    progress: bool,
-    measure: Callable[[Array, Answer, Rows], Array],
-) -> Iterator[Array]:
-    spec, fitted = _model(model)._spec, 0
-    rows = spec.data.rows("Simulating data").expanded()
-    fitting.check_method(spec, method)
-    with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):
-        for step, truth in enumerate(prior_draws(spec, simulations, rng)):
-            bars.report(step, simulations)
-            simulated = _simulated(spec, rows, truth, rng)
-            if not (spec.observation.family.allows(simulated.y) & (np.abs(simulated.y) < 1e15)).all():
-                continue  # rounded onto the edge of the range, or past the counts that a float holds
-            try:
-                with bars.shown("", enabled=False):
-                    answer = fitting.fit(replace(spec, data=Data([simulated])), integer_seed(rng), 2000, method)
-                    result = measure(truth, answer, simulated)
-            except (FitError, ModelError, DataError):
-                continue
-            fitted += 1
-            yield result
-    if not fitted:
-        raise FitError("None of the simulated data sets could be fitted. Give narrower priors.")
-
-
-def _simulated(spec: Spec, rows: Rows, truth: Array, rng: np.random.Generator) -> Rows:
-    """Rows that were censored keep their limits, and are censored again if the new response passes them."""
-    y = responses(spec, rows, truth[None], rng)[0]
-    if not spec.observation.censored:
-        return replace(rows, y=y)
-    censored = (rows.option("censored") != 0) & (y > rows.y)
-    return replace(rows, y=np.where(censored, rows.y, y), options=rows.options | {"censored": censored.astype(float)})
+    if failures > MOST_FAILURES * simulations:
+        doubts.append(f"Over {MOST_FAILURES:.0%} of the data sets are unchecked. Narrower priors give tamer data.")
+    if (usual := np.median([each.draws for each in found])) < FEWEST_RANK_DRAWS:
+        doubts.append(f"The sampler usually gives only {usual:.0f} effective draws. Run it longer.")
+    return Calibration("inconclusive" if doubts else "agree", doubts, ranks, table, failures, alpha)

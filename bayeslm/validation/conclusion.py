@@ -1,88 +1,131 @@
 """From the identity, the comparisons and a run's health to a verdict with its reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
-from bayeslm.answer import Answer
 from bayeslm.errors import listing
-from bayeslm.results.text import method
+from bayeslm.validation import dependence
 from bayeslm.validation.claims import Claim
+from bayeslm.validation.comparison import Comparison
 from bayeslm.validation.identity import Identity
-from bayeslm.validation.report import Report, finding
 from bayeslm.validation.runs import Run
-from bayeslm.validation.statistics import Comparison
+from bayeslm.validation.standard import Standard
+
+type Verdict = Literal["agree", "disagree", "inconclusive"]
+
+MOST_FINDINGS = 5
 
 
-def margin(alpha: float) -> float:
-    """The standard errors between an estimate and the error that it rules out. All must pass, so none is shared."""
-    return float(-ndtri(alpha))
+class Side(NamedTuple):
+    heading: str  # of a column
+    phrase: str  # in a sentence
 
 
-def conclude(
-    identity: Identity | None,
-    run: Run,
-    modes: Sequence[Comparison],
-    claims: Sequence[Claim],
-    answer: Answer | None,
-    alpha: float,
-    tolerance: float,
-    mcmc: bool,
-) -> Report:
-    table = pd.DataFrame([*run.comparisons, *modes], columns=Comparison._fields)
-    table["disagrees"] = table["p_value"] < alpha / max(run.tests, 1)
-    is_mode = table["statistic"] == "mode"
-    table.loc[is_mode, "p_value"] = np.nan
-    faults = [f"The density identity fails: {identity.message}."] if identity and identity.passed is False else []
-    trusted = table[table["disagrees"] & (is_mode | (not run.problems))]
-    faults += map(finding, trusted.sort_values("error_mcse", key=np.abs, ascending=False).head(5).itertuples())
-    if len(trusted) > 5:
-        faults.append(f"... and {len(trusted) - 5} more: see the table.")
-    doubts = list(run.problems) or _imprecision(table, alpha, tolerance)
-    if run.untestable:
-        doubts.append(
-            f"The tails of {listing(run.untestable)} are too heavy to test a mean or sd. Claim a distribution."
-        )
-    claimed_modes = [name for claim in claims for name, mode in zip(claim.names, claim.mode) if np.isfinite(mode)]
-    if unchecked := [name for name in claimed_modes if answer is None and name not in set(table["parameter"][is_mode])]:
-        doubts.append(
-            f"The mode of {listing(unchecked)} is unchecked: that needs the PyMC model, and free variables of it."
-        )
-    if not mcmc and identity is not None and identity.passed is None:
-        doubts.append(f"The density identity cannot be judged: {identity.message}. Use mcmc=True.")
-    if not mcmc and identity is None and any(np.isfinite([claim.mean, claim.sd]).any() for claim in claims):
-        doubts.append("Only the mode was checked; a claimed mean or sd needs draws. Use mcmc=True.")
-    notes = [] if answer is None else [f"The claim is bayeslm's posterior: {method(answer)}."]
-    if getattr(answer, "sampler", "") == "nuts":
-        notes.append("PyMC's NUTS made that answer too, so only the density identity is an independent check.")
-    verdict = "disagree" if faults else "inconclusive" if doubts else "agree"
-    idata = run.draws.tree if run.draws else None
-    return Report(
-        verdict,
-        faults or doubts,
-        table,
-        run.diagnostics,
-        identity,
-        idata,
-        alpha,
-        tolerance,
-        run.tests,
-        notes,
-        claims,
-        run.scalars,
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evidence:
+    """All that a validation found."""
+
+    claims: Sequence[Claim]
+    claim_side: Side
+    draws_side: Side
+    run: Run
+    used_draws: bool  # false under mcmc=False
+    identity: Identity | None = None
+    identity_names: Sequence[str] = ()  # the scalars that the identity is about
+    modes: Sequence[Comparison] = ()
+    model_faults: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def findings(self, alpha: float) -> list[Comparison]:
+        """The comparisons that count as faults, the worst first. Those of an unhealthy run do not."""
+        trusted = not self.run.problems and not any(claim.law and claim.law.problems for claim in self.claims)
+        found = [each for each in self.modes if each.certain] + (self.run.faults(alpha) if trusted else [])
+        return sorted(found, key=lambda each: -np.inf if each.certain else -abs(each.error_mcse))
+
+
+def conclude(evidence: Evidence, standard: Standard) -> tuple[Verdict, list[str]]:
+    if faults := list(_faults(evidence, standard)):
+        return "disagree", faults
+    if doubts := list(_doubts(evidence, standard)):
+        return "inconclusive", doubts
+    return "agree", []
+
+
+def _faults(evidence: Evidence, standard: Standard) -> Iterator[str]:
+    yield from evidence.model_faults
+    if evidence.identity is not None and evidence.identity.passed is False:
+        yield f"The density identity fails: {evidence.identity.message}."
+    findings = evidence.findings(standard.alpha)
+    yield from (_in_words(each, evidence) for each in findings[:MOST_FINDINGS])
+    if len(findings) > MOST_FINDINGS:
+        yield f"... and {len(findings) - MOST_FINDINGS} more: see the table."
+
+
+def _in_words(found: Comparison, evidence: Evidence) -> str:
+    first, last = found.names[0], found.names[-1]
+    subject = {
+        dependence.VALUE_AND_SPREAD.name: f"The dependence of the spread of {last!r} on {first!r}, as a correlation,",
+        dependence.SPREADS.name: f"The dependence between the spreads of {first!r} and {last!r}, as a correlation,",
+    }.get(found.statistic, f"The {found.statistic} of {' and '.join(map(repr, found.names))}")
+    digits = 6 if len(found.names) == 1 else 3
+    source = "PyMC's density" if found.statistic == "mode" else evidence.draws_side.phrase
+    sizes = [f"{abs(found.error_sd):.3g} posterior sds"] if len(found.names) == 1 else []
+    if np.isfinite(found.error_mcse):
+        sizes.append(f"{abs(found.error_mcse):.1f} MCSE")
+    return (
+        f"{subject} is {found.claimed:.{digits}g} in {evidence.claim_side.phrase} and {found.observed:.{digits}g} in "
+        f"{source}: off by {', '.join(sizes)}."
     )
 
 
-def _imprecision(table: pd.DataFrame, alpha: float, tolerance: float) -> list[str]:
-    bound = table["error_sd"].abs() + margin(alpha) * table["mcse_sd"]
-    if not bound.max() > tolerance:
-        return []
-    worst = table.loc[bound.idxmax()]
-    factor = max(2, round((2 * margin(alpha) * worst["mcse_sd"] / tolerance) ** 2))
-    return [
-        f"The run is too imprecise: it cannot rule out an error of {bound.max():.2f} posterior sds in the "
-        f"{worst['statistic']} of {worst['parameter']!r}, and the tolerance is {tolerance:g}. Run about "
-        f"{factor} times as long."
-    ]
+def _doubts(evidence: Evidence, standard: Standard) -> Iterator[str]:
+    run = evidence.run
+    if evidence.used_draws:
+        problems = [*run.problems, *(each for claim in evidence.claims if claim.law for each in claim.law.problems)]
+        yield from problems or _imprecision(evidence, standard)
+    else:
+        yield from _unchecked(evidence, standard)
+    if run.untestable:
+        yield f"The tails of {listing(run.untestable)} are too heavy to test a mean or sd. Claim a distribution."
+    checked = {each.names[0] for each in evidence.modes}
+    stated = (zip(claim.names, claim.mode) for claim in evidence.claims if claim.author == "user")
+    if unchecked := [name for pairs in stated for name, mode in pairs if np.isfinite(mode) and name not in checked]:
+        yield f"The mode of {listing(unchecked)} is unchecked: that needs the PyMC model, and free variables of it."
+
+
+def _unchecked(evidence: Evidence, standard: Standard) -> Iterator[str]:
+    """What the density alone leaves open."""
+    if evidence.identity is not None and evidence.identity.passed is None:
+        yield f"The density identity cannot be judged: {evidence.identity.message}. Use mcmc=True."
+    covered, unchecked = set(evidence.identity_names), []
+    for claim in evidence.claims:
+        stated = np.isfinite(claim.mean) | np.isfinite(claim.sd) | (claim.law is not None)
+        unchecked += [name for name, flag in zip(claim.names, stated) if flag and name not in covered]
+        if claim.law is not None and claim.law.resolution > standard.tolerance:
+            yield (
+                f"The grid for {listing(claim.names)} is too coarse to rule out an error of {standard.tolerance:g} "
+                "posterior sds. Use more points."
+            )
+    if unchecked:
+        yield (
+            f"What is claimed of {listing(unchecked)} is unchecked: the density alone judges only a mode, and "
+            "distributions that cover all free variables. Use mcmc=True."
+        )
+
+
+def _imprecision(evidence: Evidence, standard: Standard) -> Iterator[str]:
+    def bound(each: Comparison) -> float:
+        return abs(each.error_sd) + standard.margin * each.mcse_sd
+
+    needed = [each for each in evidence.run.comparisons if not np.isnan(bound(each))]
+    limit = standard.allow + standard.tolerance
+    if not needed or bound(worst := max(needed, key=bound)) <= limit:
+        return
+    factor = max(2, round((2 * standard.margin * worst.mcse_sd / standard.tolerance) ** 2))
+    yield (
+        f"The run is too imprecise: it cannot rule out an error of {bound(worst):.2f} posterior sds in the "
+        f"{worst.statistic} of {worst.names[0]!r}, and the tolerance is {limit:g}. Run about {factor} times as long."
+    )

@@ -1,32 +1,56 @@
-"""Variables of any shape as named scalars, and anyone's draws matched to those names."""
+"""Variables of any shape as named scalars, and the matching of one set of labels to another."""
 
 import itertools
-import math
-import os
-from collections.abc import Iterable, Mapping, Sequence
+import numbers
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayeslm.errors import DataError, ModelError, listing, suggestion
+from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.numerics import Array
-from bayeslm.results.export import read_netcdf
 from bayeslm.spec import Spec
-from bayeslm.spec.names import variable_name
+
+type Shape = tuple[int, ...]
+type Labels = Sequence[Hashable] | None  # of one axis; None if it has only positions
+type Key = str | tuple[str, ...]  # of a claim
 
 
 class Slot(NamedTuple):
-    shape: tuple[int, ...]
-    labels: Sequence[Sequence[Any] | None]  # of each axis
-    names: list[str]  # of its scalars, in C order
+    """The scalars that make up one variable, or that one key of a claim stands for."""
+
+    shape: Shape
+    labels: Sequence[Labels]
+    names: list[str]  # in C order
 
     @classmethod
-    def of(cls, name: str, shape: tuple[int, ...], labels: Sequence[Sequence[Any] | None]) -> "Slot":
+    def of(cls, name: str, shape: Shape, labels: Sequence[Labels]) -> "Slot":
         axes = [range(length) if axis is None else axis for length, axis in zip(shape, labels)]
         names = [f"{name}[{', '.join(map(str, index))}]" for index in itertools.product(*axes)]
         return cls(shape, labels, names if shape else [name])
+
+
+def label_order(given: Labels, wanted: Labels, length: int) -> list[int] | None:
+    """Where each wanted label is among the given ones, or None if they do not match.
+
+    Equal labels match by label. Otherwise labels that count from 0, or from 1 as Stan's do, are positions.
+    """
+    if given is None:
+        return list(range(length))
+    if wanted is not None and sorted(map(str, given)) == sorted(map(str, wanted)):
+        if list(given) == list(wanted):  # which may hold a label twice
+            return list(range(length))
+        position = {str(label): i for i, label in enumerate(given)}
+        return [position[str(label)] for label in wanted]
+    if len(given) != length:
+        return None
+    if all(isinstance(label, numbers.Integral) for label in given):
+        counted = np.array(given)
+        if counted.min() in (0, 1) and np.all(np.diff(np.sort(counted)) == 1):
+            return np.argsort(counted).tolist()
+    return list(range(length)) if wanted is None else None
 
 
 @dataclass(frozen=True)
@@ -43,15 +67,23 @@ class Layout:
         )
 
     @classmethod
-    def of_shapes(cls, shapes: Mapping[str, tuple[tuple[int, ...], Sequence[Any]]]) -> Self:
-        return cls({name: Slot.of(name, *entry) for name, entry in shapes.items()})
+    def of_axes(cls, axes: Mapping[str, tuple[Shape, Sequence[Labels]]]) -> Self:
+        return cls({name: Slot.of(name, shape, labels) for name, (shape, labels) in axes.items()})
 
     @cached_property
     def owner(self) -> dict[str, tuple[str, int]]:
         """Each scalar's variable, and its position in it."""
         return {scalar: (name, i) for name, slot in self.slots.items() for i, scalar in enumerate(slot.names)}
 
-    def slot(self, key: Any) -> Slot:
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        """Of every variable and every scalar."""
+        return dict.fromkeys(self.owner, ()) | {name: slot.shape for name, slot in self.slots.items()}
+
+    def scalars(self, variables: Sequence[str]) -> list[str]:
+        return [name for variable in variables for name in self.slots[variable].names]
+
+    def slot(self, key: Key) -> Slot:
         """The scalars that a claim's key stands for: a variable, one of its entries, or a tuple of those."""
         if isinstance(key, tuple):
             names = [name for part in key for name in self.slot(part).names]
@@ -75,14 +107,11 @@ class Layout:
                 names += theirs.names
                 continue
             ours = self.slot(variable)
-            labels = [
-                None if slot.labels in ([], [None]) else list(map(str, slot.labels[0] or ())) for slot in (ours, theirs)
-            ]
-            if len(ours.names) != len(theirs.names) or (labels[0] and labels[1] and set(labels[0]) != set(labels[1])):
+            given, wanted = (slot.labels[0] if len(slot.shape) == 1 else None for slot in (ours, theirs))
+            order = label_order(given, wanted, len(theirs.names))
+            if order is None or len(ours.names) != len(theirs.names):
                 raise ModelError(f"The claim has {listing(theirs.names)}, but the model has {listing(ours.names)}.")
-            names += (
-                [ours.names[labels[0].index(label)] for label in labels[1]] if labels[0] and labels[1] else ours.names
-            )
+            names += [ours.names[i] for i in order]
         return names
 
     def variables(self, names: Sequence[str], values: Array) -> dict[str, Array]:
@@ -94,109 +123,9 @@ class Layout:
             for name, slot in whole.items()
         }
 
-
-@dataclass(frozen=True)
-class Draws:
-    arrays: dict[str, Array]  # (chain, draw, ...)
-    labels: dict[str, list[Any]]  # for each variable and each further axis, its labels or None
-    divergences: int
-    tree: Any
-
-    @classmethod
-    def of(cls, samples: Any) -> Self:
-        """From a DataTree, a Dataset, a netCDF path or a dict of arrays."""
-        tree = read_netcdf(samples) if isinstance(samples, str | os.PathLike) else samples
-        divergences, group = 0, tree
-        if hasattr(tree, "children"):
-            if tree.children and "posterior" not in tree.children:
-                raise DataError(f"The samples have no posterior group, only {listing(tree.children)}.")
-            stats = tree.children.get("sample_stats", {})
-            divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
-            group = tree.children.get("posterior", tree).to_dataset()
-        if not isinstance(group, Mapping) or not len(group):
-            raise DataError(
-                "samples must be a DataTree, a netCDF path or a dict of (chain, draw, ...) arrays; got "
-                f"{type(samples).__name__}."
-            )
-        arrays: dict[str, Array] = {}
-        labels = {}
-        for name, values in group.items():
-            if {"chain", "draw"} <= set(getattr(values, "dims", ())):
-                values = values.transpose("chain", "draw", ...)
-                labels[str(name)] = [_labels(values, dim) for dim in values.dims[2:]]
-            array = np.asarray(values)
-            if (
-                array.ndim < 2
-                or array.dtype.kind not in "fiub"
-                or array.shape[:2] != next(iter(arrays.values()), array).shape[:2]
-            ):
-                raise DataError(
-                    f"The draws of {name!r} have shape {array.shape} and type {array.dtype}, but must be "
-                    "numbers of shape "
-                    "(chain, draw, ...), with the same chains and draws for every variable."
-                )
-            arrays[str(name)] = array
-            labels.setdefault(str(name), [None] * (array.ndim - 2))
-        return cls(arrays, labels, divergences, tree if hasattr(tree, "children") else _as_tree(arrays, labels))
-
-    @property
-    def layout(self) -> Layout:
-        return Layout.of_shapes({name: (array.shape[2:], self.labels[name]) for name, array in self.arrays.items()})
-
-    def has(self, layout: Layout, name: str) -> bool:
-        return layout.owner[name][0] in self.arrays or name in self.arrays
-
-    def scalars(self, layout: Layout, names: Iterable[str]) -> Array:
-        """(chain, draw, k). A coefficient may also come as a variable of its own, as Bambi gives it."""
-        matched: dict[str, Array] = {}
-        columns = []
-        for name in names:
-            variable, position = layout.owner[name]
-            if not self.has(layout, name):
-                raise DataError(
-                    f"The draws have no {variable!r}.{suggestion(variable, self.arrays)} They hold "
-                    f"{listing(self.arrays)}."
-                )
-            if variable not in self.arrays:
-                columns.append(self._matched(name, Slot((), [], [name]))[:, :, 0])
-                continue
-            if variable not in matched:
-                matched[variable] = self._matched(variable, layout.slots[variable])
-            columns.append(matched[variable][:, :, position])
-        return np.stack(columns, axis=2).astype(float)
-
-    def _matched(self, name: str, slot: Slot) -> Array:
-        array = self.arrays[name]
-        for axis, (theirs, ours) in enumerate(zip(self.labels[name], slot.labels)):
-            if theirs is not None and ours is not None:
-                theirs, ours = list(map(str, theirs)), list(map(str, ours))
-                if sorted(theirs) != sorted(ours):
-                    raise DataError(
-                        f"The draws of {name!r} have the labels {listing(theirs)}, but the model has {listing(ours)}."
-                    )
-                position = {label: i for i, label in enumerate(theirs)}
-                array = array.take([position[label] for label in ours], axis=axis + 2) if theirs != ours else array
-        if array.shape[2:] != slot.shape and not math.prod(array.shape[2:]) == math.prod(slot.shape) == 1:
-            raise DataError(
-                f"The draws of {name!r} have shape {array.shape}, but must be (chain, draw) + "
-                f"{slot.shape}: {listing(slot.names)}."
-            )
-        return array.reshape(*array.shape[:2], -1)
-
-
-def _as_tree(arrays: Mapping[str, Array], labels: Mapping[str, list[Any]]) -> Any:
-    import xarray as xr
-
-    variables = {}
-    coords: dict[str, list[Any]] = {}
-    for name, array in arrays.items():
-        dims = [variable_name(f"{name}_dim_{axis}") for axis in range(array.ndim - 2)]
-        variables[variable_name(name)] = ["chain", "draw", *dims], array
-        coords |= {dim: axis for dim, axis in zip(dims, labels[name]) if axis is not None}
-    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coords)})
-
-
-def _labels(values: Any, dim: Any) -> list[Any] | None:
-    """An axis's labels, unless they are only its positions."""
-    labels = values[dim].to_numpy().tolist()
-    return None if labels == list(range(len(labels))) else labels
+    def rows(self, names: Sequence[str], variables: Mapping[str, Array]) -> Array:
+        """The inverse of `variables`."""
+        flat = {name: values.reshape(len(values), len(self.slots[name].names)) for name, values in variables.items()}
+        return np.column_stack(
+            [flat[variable][:, position] for variable, position in map(self.owner.__getitem__, names)]
+        )

@@ -1,142 +1,140 @@
-"""The PyMC side of a validation: its density on a claim's points, its mode, and its sampler."""
+"""PyMC's route to a posterior, as a validation uses it: its log density over named scalars, and its sampler."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayeslm.answer import Answer
+from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array
-from bayeslm.ppl import build, sample
-from bayeslm.ppl.density import Density
-from bayeslm.sampling.sampled import Laplace, Sampled
+from bayeslm.ppl import build, density, sample, support
 from bayeslm.spec import Spec
-from bayeslm.validation import identity
-from bayeslm.validation.claims import Claim
+from bayeslm.validation import reading
+from bayeslm.validation.draws import Draws
 from bayeslm.validation.layout import Layout
-from bayeslm.validation.statistics import Comparison
+from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity
 
-MODE_TOLERANCE = 0.01  # posterior sds
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Attempt(NamedTuple):
+    draws: int  # a chain
+    target_accept: float
+
+
+ATTEMPTS = (Attempt(1500, 0.9), Attempt(4000, 0.97), Attempt(12_000, 0.995))
+MOST_SLICED = 30  # scalars; slice sampling moves one at a time, which is too slow for more
 
 
 @dataclass(frozen=True)
-class PyMCSide:
-    model: Any
+class PyMCRoute:
+    model: "pm.Model"
     spec: Spec | None  # if bayeslm built the model
 
     @cached_property
-    def density(self) -> Density:
-        return Density(self.model)
+    def density(self) -> density.Density:
+        return density.Density(self.model)
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of_spec(self.spec) if self.spec else Layout.of_shapes(self.density.layout())
+        return Layout.of_spec(self.spec) if self.spec else Layout.of_axes(density.axes(self.model))
 
     @cached_property
     def free(self) -> list[str]:
         """The scalars that the density is a function of."""
-        return (
-            self.spec.names
-            if self.spec
-            else [name for variable in self.density.free for name in self.layout.slots[variable].names]
-        )
+        return self.spec.names if self.spec else self.layout.scalars(self.density.free)
 
-    def log_joint(self, names: Sequence[str], points: Array) -> Array:
-        if self.spec is None:
-            return self.density(self.layout.variables(names, points))
-        values, excess = build.free_values(self.spec, points[:, [names.index(name) for name in self.spec.names]])
-        return self.density(values) - excess
+    @property
+    def has_groups(self) -> bool:
+        """Then the density is over standardised effects, so a claim's own density or mode cannot be held to it."""
+        return self.spec is not None and bool(self.spec.groups)
 
     def discrete(self, names: Sequence[str]) -> Array:
         return np.array([self.layout.owner[name][0] in self.density.discrete for name in names])
 
-    def identity(
-        self, claims: Sequence[Claim], answer: Answer | None, rng: np.random.Generator
-    ) -> identity.Identity | None:
-        claim = next((claim for claim in claims if set(claim.names) == set(self.free)), None)
-        if claim is None or (self.spec and self.spec.groups and answer is None):
-            return None
+    def joint(self, names: list[str]) -> JointDensity:
+        """The log density without Jacobians, over the free scalars in the given order."""
 
-        def theirs(points: Array) -> Array:
-            return self.log_joint(claim.names, points)
+        def log_density(points: Array) -> Array:
+            if self.spec is None:
+                return self.density(self.layout.variables(names, points))
+            column = {name: i for i, name in enumerate(names)}
+            values, excess = build.free_values(self.spec, points[:, [column[name] for name in self.spec.names]])
+            return self.density(values) - excess
 
-        if claim.log_density is not None and not claim.joint and self.density.constrained:
-            return identity.ONLY_MARGINALS
-        if not isinstance(answer, Sampled):
-            return None if claim.log_density is None else identity.check(claim, theirs, self.discrete(claim.names), rng)
-        points = answer.draws[rng.choice(len(answer.draws), 32)]
-        if isinstance(answer, Laplace):
-            return identity.compare(
-                lambda x: answer.spec.log_joint(x) + answer.log_error(x), theirs, points, rng, up_to_constant=True
-            )
-        return identity.compare(answer.spec.log_joint, theirs, points, rng, up_to_constant=self.spec is None)
+        def onto_constraints(points: Array) -> Array:
+            """Through the sampler's coordinates and back, which only points that meet the constraints survive."""
+            given = self.layout.variables(names, points)
+            returned = self.density.constrained(self.density.unconstrained(given))
+            moved = self.layout.rows(names, given | {name: returned[name] for name in self.density.tied})
+            return np.where(np.isfinite(moved).all(axis=1, keepdims=True), moved, points)
 
-    def modes(self, claims: Sequence[Claim], draws: Array | None) -> list[Comparison]:
-        """Each claimed mode against the maximum of PyMC's density. `draws` (m, free) give its scales and rivals."""
-        claimed = {name: mode for claim in claims for name, mode in zip(claim.names, claim.mode) if np.isfinite(mode)}
-        if not claimed or not set(claimed) <= set(self.free) or (self.spec and self.spec.groups):
-            return []
-
-        def joint(points: Array) -> Array:
-            return self.log_joint(self.free, points)
-
-        fixed = np.array([name in claimed for name in self.free])
-        start = self._initial_point() if draws is None else draws.mean(axis=0)
-        movable = ~self.discrete(self.free)
-        rivals = start[None].copy() if draws is None else draws[:: len(draws) // 32 + 1]
-        start = np.where(movable, start, np.round(start))
-        start[fixed] = [claimed[name] for name in self.free if name in claimed]
-        if draws is None:
-            inside = start if np.isfinite(joint(start[None])[0]) else rivals[0]
-            directions = self._within_simplexes()[movable]
-            directions = directions * identity.local_scales(joint, inside, directions)[:, None]
-            scale = np.abs(directions).max(axis=0, initial=0)
-        else:
-            scale = np.subtract(*np.quantile(draws, [0.8413, 0.1587], axis=0)) / 2 * movable
-            scaled = np.divide(draws - draws.mean(axis=0), scale, out=np.zeros_like(draws), where=scale > 0)
-            _, sizes, axes = np.linalg.svd(scaled[np.abs(scaled).max(axis=1) < 20][:4000], full_matrices=False)
-            directions = (axes * sizes[:, None] / np.sqrt(min(len(scaled), 4000)))[
-                sizes > 1e-12 * sizes.max(initial=0)
-            ] * scale
-        steps = np.eye(len(start))[~movable]
-        best, height = identity.best_mode(joint, start, directions, np.vstack([rivals, start + steps, start - steps]))
-        errors = (best - start) / np.where(scale > 0, scale, 1)
-        # On a ridge or a plateau, a point far from the best one found may be just as high.
-        as_high = fixed.all() and height - joint(start[None])[0] < MODE_TOLERANCE**2 / 8
-        wrong = (np.abs(errors) > MODE_TOLERANCE) & (not as_high)
-        return [
-            Comparison(self.free[k], "mode", start[k], best[k], errors[k], np.nan, 0.0 if wrong[k] else np.nan)
-            for k in np.flatnonzero(fixed)
-        ]
-
-    def _initial_point(self) -> Array:
-        point = self.density.initial_point()
-        return np.array(
-            [
-                np.ravel(point[variable])[position]
-                for variable, position in map(self.layout.owner.__getitem__, self.free)
-            ]
+        tied = self.density.tied and not self.has_groups
+        return JointDensity(
+            names, log_density, self.discrete(names), onto_constraints if tied else None, handwritten=self.spec is None
         )
 
-    def _within_simplexes(self) -> Array:
-        """One direction for each free scalar, keeping the sum of any simplex."""
-        directions, owners = np.eye(len(self.free)), np.array([self.layout.owner[name][0] for name in self.free])
-        for variable in self.density.simplexes:
-            for row in np.flatnonzero(owners == variable).reshape(-1, self.layout.slots[variable].shape[-1]):
-                directions[np.ix_(row, row)] -= 1 / len(row)
-        return directions
+    def initial_point(self) -> Array:
+        """Of the free scalars, with a finite density if one can be found."""
+        point = self.density.initial_point()
+        if not np.isfinite(self.density(point)[0]):
+            found = support.feasible_points(self.density, 1, np.random.default_rng(0))
+            point = found if len(found[self.density.free[0]]) else point
+        return self.layout.rows(self.free, point)[0]
 
-    def runs(self, seed: int) -> Iterator[Any]:
-        """Ever longer and more careful runs, none of them started or tuned from the claim."""
-        start = sample.starting_values(self.spec) if self.spec else None
-        walls = self.spec is not None and self.spec.observation.bounded and len(self.free) <= 10
-        model, diverged = sample.lean(build.build(self.spec)) if self.spec else self.model, False
-        for attempt, (draws, acceptance) in enumerate([(1500, 0.9), (4000, 0.97), (12_000, 0.995)]):
-            slices = walls and diverged
-            tree = sample.quietly(
-                model, draws=draws, target_accept=acceptance, seed=seed + attempt, initvals=start, slices=slices
+    def runs(self, seed: int, sample_kwargs: Mapping[str, object]) -> Iterator[Draws]:
+        """Ever longer and more careful runs, none of them started or tuned from the claim.
+
+        NUTS needs gradients, and takes every visit to a hard bound for a divergence. Slice sampling then stands in.
+        """
+        model = sample.lean(build.build(self.spec)) if self.spec else self.model
+        starts_outside = self.spec is None and not np.isfinite(self.density(self.density.initial_point())[0])
+        slices = starts_outside or (self.spec is None and not sample.has_gradient(model))
+        for number, attempt in enumerate(ATTEMPTS[:1] if "draws" in sample_kwargs else ATTEMPTS):
+            keywords = {"draws": attempt.draws, "target_accept": attempt.target_accept, "seed": seed + number}
+            if "random_seed" in sample_kwargs:
+                del keywords["seed"]
+            starts: object = sample.starting_values(self.spec) if self.spec else None
+            if starts_outside and "initvals" not in sample_kwargs:
+                starts = self._feasible_starts(sample_kwargs.get("chains", 4), seed + number)
+            draws = self._sampled(model, slices, keywords | {"initvals": starts}, sample_kwargs)
+            if draws.divergences and not slices and self._meets_a_bound(draws):
+                slices = True
+                if "draws" in sample_kwargs and "step" not in sample_kwargs:  # there will be no next attempt
+                    draws = self._sampled(model, slices, keywords | {"initvals": starts}, sample_kwargs)
+            yield draws
+
+    def _sampled(
+        self, model: "pm.Model", slices: bool, keywords: Mapping[str, object], sample_kwargs: Mapping[str, object]
+    ) -> Draws:
+        try:
+            tree = sample.quietly(model, slices=slices, **{**keywords, **sample_kwargs})
+        except (TypeError, ValueError, AttributeError, KeyError) as error:
+            if not sample_kwargs:
+                raise
+            raise ModelError(
+                f"pm.sample does not take sample_kwargs={dict(sample_kwargs)!r}: {error}. See its documentation."
+            ) from error
+        return reading.read(tree, reading.Expected(self.layout.shapes, complete=True))
+
+    def _feasible_starts(self, chains: object, seed: int) -> list[dict[str, Array]]:
+        count = chains if isinstance(chains, int) and chains > 0 else 1
+        points = support.feasible_points(self.density, count, np.random.default_rng(seed))
+        if not (found := len(points[self.density.free[0]])):
+            raise FitError(
+                "The model's density is zero at PyMC's starting point, and at every other that was tried. Give one in "
+                "sample_kwargs={'initvals': {...}}."
             )
-            diverged = slices or sample.divergences(tree) > 0
-            yield tree
+        typed = {rv.name: points[rv.name].astype(rv.dtype) for rv in self.model.free_RVs}
+        return [{name: values[chain % found] for name, values in typed.items()} for chain in range(count)]
+
+    def _meets_a_bound(self, draws: Draws) -> bool:
+        if len(self.free) > MOST_SLICED:
+            return False
+        if self.spec is not None:
+            return self.spec.observation.bounded
+        points = draws.points(self.layout, self.free, SURVEYED_DRAWS)
+        return support.meets_a_bound(self.density, self.layout.variables(self.free, points))

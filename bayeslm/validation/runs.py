@@ -1,85 +1,92 @@
-"""What one set of draws says about the claims, and the validator's own runs."""
+"""What one set of draws says about the claims."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from bayeslm import progress as bars
-from bayeslm.errors import FitError
 from bayeslm.numerics import Array
-from bayeslm.validation import health, statistics
+from bayeslm.validation import dependence, health
 from bayeslm.validation.claims import Claim
-from bayeslm.validation.layout import Draws, Layout
-from bayeslm.validation.statistics import Comparison
-
-if TYPE_CHECKING:
-    from bayeslm.validation.routes import PyMCSide
+from bayeslm.validation.comparison import Comparison
+from bayeslm.validation.draws import Draws
+from bayeslm.validation.layout import Layout
+from bayeslm.validation.marginals import Marginals
+from bayeslm.validation.sample import Sample, origins_of
 
 MOST_UNCLAIMED = 1000  # scalars whose health is checked though nothing is claimed of them
+MOST_GRID_ERROR = 0.1  # sds; a grid coarser than that has to be allowed for in so many words
+NEARLY_CERTAIN = 0.05  # the sd of a discrete scalar that a whole run may never see move
 
 
-class Run(NamedTuple):
-    """What one set of draws says."""
-
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
     draws: Draws | None = None
-    scalars: dict[str, Array] = {}  # noqa: RUF012
+    names: Sequence[str] = ()  # of the sample's scalars: the claimed ones in order, then others
+    sample: Sample | None = None  # None if the draws are unusable
     diagnostics: pd.DataFrame | None = None
-    problems: Sequence[str] = ()
+    problems: Sequence[str] = ()  # why its comparisons cannot be trusted
     comparisons: Sequence[Comparison] = ()
     tests: int = 0
     untestable: Sequence[str] = ()
 
+    def doubted(self, problem: str) -> "Run":
+        return replace(self, problems=[problem, *self.problems])
 
-def judge(draws: Draws, layout: Layout, claims: Sequence[Claim], side: "PyMCSide | None") -> Run:
+    def faults(self, alpha: float) -> list[Comparison]:
+        """The comparisons that differ beyond chance, with Bonferroni's correction."""
+        return [each for each in self.comparisons if each.certain or each.p_value < alpha / max(self.tests, 1)]
+
+
+def examined(
+    draws: Draws, layout: Layout, claims: Sequence[Claim], others: Sequence[str], advice: health.Advice
+) -> Run:
+    """The draws' health in the claimed scalars, and in those `others` that they hold."""
     claimed = [name for claim in claims for name in claim.names]
-    present = (name for name in (side.free if side else layout.owner) if draws.has(layout, name))
+    present = (name for name in others if draws.has(layout, name))
     names = list(dict.fromkeys([*claimed, *present]))[: len(claimed) + MOST_UNCLAIMED]
     values = draws.scalars(layout, names)
-    constant = np.ptp(values, axis=(0, 1)) == 0 if values.size else np.zeros(len(names), dtype=bool)
-    unclaimed = np.arange(len(names)) >= len(claimed)
-    if problem := health.unusable(values, names, constant & unclaimed):
-        return Run(draws, problems=[problem])
-    diagnostics, problems = health.diagnose(
-        values[:, :, ~constant], np.array(names)[~constant].tolist(), draws.divergences
-    )
+    if draws.weights is not None:  # a draw without weight may be anything, even nan
+        void = (draws.weights == 0)[:, :, None] & ~np.isfinite(values)
+        values = np.where(void, np.median(values[draws.weights > 0], axis=0), values)
+    may_be_constant = np.ptp(values, axis=(0, 1)) == 0 if values.size else np.zeros(len(names), dtype=bool)
+    for claim, place in zip(claims, _places(claims)):
+        values[:, :, place] = claim.aligned(values[:, :, place])
+        may_be_constant[place] &= _is_nearly_certain(claim)
+    if problem := health.unusable(values, names, may_be_constant):
+        return Run(draws=draws, problems=[problem])
+    sample = Sample(values, draws.weights)
+    origins = origins_of(sample.flat[:, : len(claimed)]) if claimed else None
+    if origins is None and len(names) > len(claimed):
+        origins = origins_of(sample.flat)
+    sample = replace(sample, origins=origins)
+    diagnostics, problems = health.diagnose(sample, names, draws.divergences or 0, advice)
+    return Run(draws=draws, names=names, sample=sample, diagnostics=diagnostics, problems=problems)
+
+
+def compared(run: Run, claims: Sequence[Claim], allow: float) -> Run:
+    """With the comparisons for the claims, whose scalars come first in the run."""
+    if run.sample is None:
+        return run
+    comparisons: list[Comparison] = []
+    untestable: list[str] = []
+    tests = 0
+    for claim, place in zip(claims, _places(claims)):
+        grid_error = min(claim.law.resolution, MOST_GRID_ERROR) if claim.law else 0.0
+        marginals = Marginals(claim, run.sample.columns(place), allow + grid_error)
+        single, (pairs, pair_tests) = marginals.comparisons(), dependence.compare(marginals)
+        comparisons += [*single, *pairs]
+        tests += sum(not np.isnan(each.p_value) for each in single) + pair_tests
+        untestable += marginals.untestable
+    return replace(run, comparisons=comparisons, tests=tests, untestable=untestable)
+
+
+def _places(claims: Sequence[Claim]) -> list[slice]:
     ends = np.cumsum([len(claim.names) for claim in claims])
-    outcomes = [
-        statistics.compare(claim, values[:, :, end - len(claim.names) : end]) for claim, end in zip(claims, ends)
-    ]
-    comparisons = [each for outcome in outcomes for each in outcome.comparisons]
-    untestable = [name for outcome in outcomes for name in outcome.untestable]
-    scalars = dict(zip(names, np.moveaxis(values, 2, 0)))
-    return Run(
-        draws, scalars, diagnostics, problems, comparisons, sum(outcome.tests for outcome in outcomes), untestable
-    )
+    return [slice(end - len(claim.names), end) for claim, end in zip(claims, ends)]
 
 
-def own_run(side: "PyMCSide", layout: Layout, claims: Sequence[Claim], seed: int, demand: float, *, once: bool) -> Run:
-    """Run again while the run is unhealthy or imprecise. Its differences play no part, so they are tested once."""
-    run = Run()
-    try:
-        bars.rename("sampling with PyMC")
-        for attempt, tree in enumerate(side.runs(seed)):
-            bars.report(attempt + 1, 3)
-            run = judge(Draws.of(tree), layout, claims, side)
-            worst = np.nanmax([0.0, *(each.mcse_sd for each in run.comparisons)])
-            if once or (not run.problems and worst * demand < 0.55):
-                break
-    except FitError as error:
-        return run._replace(problems=[*run.problems, f"{error} Check the model with model.debug()."])
-    return run
-
-
-def checked_modes(side: "PyMCSide | None", claims: Sequence[Claim], run: Run) -> list[Comparison]:
-    if side is None:
-        return []
-    if all(name in run.scalars for name in side.free):
-        return side.modes(claims, np.column_stack([run.scalars[name].ravel() for name in side.free]))
-    whole = next((c for c in claims if c.reference is not None and set(side.free) == set(c.names)), None)
-    if whole is None or whole.reference is None:
-        return side.modes(claims, None)
-    return side.modes(
-        claims, whole.reference.reshape(-1, len(whole.names))[:, [whole.names.index(name) for name in side.free]]
-    )
+def _is_nearly_certain(claim: Claim) -> Array:
+    discrete = False if claim.law is None else claim.law.discrete
+    return (claim.sd == 0) | (discrete & (claim.sd < NEARLY_CERTAIN))

@@ -1,144 +1,156 @@
 """`validate`: from a claim, a model and draws to a verdict."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslm import progress as bars
-from bayeslm.answer import Answer
-from bayeslm.errors import ModelError, listing
+from bayeslm.errors import ModelError
 from bayeslm.model import Model
-from bayeslm.numerics import Seed, integer_seed, probabilities
+from bayeslm.numerics import Seed, integer_seed
 from bayeslm.posterior import Posterior
-from bayeslm.spec import Spec
-from bayeslm.validation import claims as claiming
-from bayeslm.validation.claims import Claim
-from bayeslm.validation.conclusion import conclude, margin
-from bayeslm.validation.identity import ONLY_MARGINALS, Identity, check
-from bayeslm.validation.layout import Draws, Layout
+from bayeslm.validation import entries, reading
+from bayeslm.validation.conclusion import conclude
+from bayeslm.validation.entries import Entries
+from bayeslm.validation.inquiry import Inquiry
+from bayeslm.validation.layout import Layout
+from bayeslm.validation.reading import Expected, Samples, Weights
 from bayeslm.validation.report import Report
-from bayeslm.validation.runs import Run, checked_modes, judge, own_run
+from bayeslm.validation.standard import Standard
 
 if TYPE_CHECKING:
-    from bayeslm.validation.routes import PyMCSide
+    import pymc as pm
 
-FIT_DRAWS = 10_000
+    from bayeslm.validation.routes import PyMCRoute
+
+FIT_DRAWS = 10_000  # so that a sampled fit adds little to the error of a comparison
 
 
 def validate(
-    model: Any = None,
+    model: "Model | Posterior | pm.Model | None" = None,
     *,
-    claim: Any = None,
-    samples: Any = None,
+    claim: Posterior | Entries | None = None,
+    samples: Samples | None = None,
+    weights: Weights = None,
     alpha: float = 0.001,
     tolerance: float = 0.25,
+    allow: float = 0.0,
     seed: Seed = None,
     mcmc: bool = True,
+    sample_kwargs: Mapping[str, object] | None = None,
     progress: bool = True,
 ) -> Report:
-    """Judge a claim about a posterior against PyMC's log density and against MCMC draws.
+    """Judge a claim about a posterior against PyMC's log density and against draws.
 
     `model` is a bayeslm `Model` or `Posterior`, or any `pm.Model`. `claim` is a `Posterior`, or maps variable names
-    (or tuples of them) to SciPy distributions, `Moments` or plain means; it defaults to `model.fit()`. `samples` is a
-    DataTree, a netCDF path or a dict of (chain, draw, ...) arrays; by default PyMC samples. With `mcmc=False` only
-    the density identity and any claimed mode are checked.
+    (or tuples of them) to SciPy distributions, conditionals such as `lambda v: norm(0, v**0.5)`, log densities,
+    `Moments` or plain means. It defaults to `model.fit()`, and for a `pm.Model` with `samples` to PyMC's own run.
 
-    The verdict is "disagree" falsely with probability at most `alpha`. "agree" needs a healthy run that rules out an
-    error of `tolerance` posterior sds in every mean and sd. Anything else is "inconclusive".
+    `samples` is a DataTree, a DataFrame, a netCDF or CSV path, or a dict of arrays: (chain, draw, ...), or (draw, ...)
+    for one chain. `weights` are their importance weights (chain, draw), or the name of the entry that holds those. By
+    default PyMC samples, with `sample_kwargs` passed to `pm.sample`. With `mcmc=False` only the density identity,
+    that log p(theta, data) − log q(theta) is constant, and any claimed mode are checked.
+
+    The verdict is "disagree" falsely with probability at most `alpha`; an error of up to `allow` posterior sds is no
+    disagreement. "agree" needs a healthy run that rules out an error of `allow + tolerance` posterior sds in every
+    mean and sd. Anything else is "inconclusive".
 
     >>> import numpy as np, bayeslm as blm
     >>> from scipy import stats
     >>> draws = {"mu": np.random.default_rng(0).normal(0.2, 1, (4, 1000))}
     >>> blm.validate(claim={"mu": stats.norm(0, 1)}, samples=draws, seed=0).verdict
     'disagree'
+    >>> blm.validate(claim={"mu": stats.norm(0, 1)}, samples=draws, allow=0.25, seed=0).verdict
+    'agree'
     """
-    alpha, seed = float(probabilities(alpha, "alpha")[0]), integer_seed(seed)
-    if not (isinstance(tolerance, int | float) and 0 < tolerance < np.inf):
-        raise ModelError(f"tolerance must be a positive number of posterior sds; got {tolerance!r}.")
-    if samples is not None and not mcmc:
-        raise ModelError("mcmc=False checks the density alone, so it cannot go with samples=. Leave one out.")
+    standard, seed = Standard.checked(alpha, tolerance, allow), integer_seed(seed)
     if isinstance(model, Posterior):
-        model, claim = model.model, model if claim is None else claim
-    claim_given = claim is not None
-    given, side = None if samples is None else Draws.of(samples), _pymc_side(model, samples)
-    with bars.shown("validating", progress), np.errstate(all="ignore"):
-        if claim is None:
-            if not isinstance(model, Model):
-                raise ModelError("There is nothing to check. Give claim={'name': a SciPy distribution or Moments}.")
-            claim = model.fit(seed=seed, draws=FIT_DRAWS, progress=progress)
-        rng = np.random.default_rng([seed, 1])
-        answer = claim._answer if isinstance(claim, Posterior) else None
-        layout, claims = _claims(claim, answer, model, side, given, rng)
-        identity = side.identity(claims, answer, rng) if side else None
-        if side is None and isinstance(model, Model) and claim_given:
-            identity = _own_identity(model._spec, claims, rng)
-        run = Run()
-        if given is not None:
-            run = judge(given, layout, claims, side)
-        elif mcmc and side:
-            settled = identity is not None and identity.passed is False
-            run = own_run(side, layout, claims, seed, margin(alpha) / tolerance, once=settled)
-        modes = checked_modes(side, claims, run)
-    if not mcmc and identity is None and not modes:
+        claim = model if claim is None else claim
+        model = model.model
+    route = _route(model, samples)
+    needs_own_run = mcmc and route is not None and (samples is None or claim is None)
+    _check_arguments(samples, weights, mcmc, sample_kwargs, needs_own_run)
+    if claim is None and not isinstance(model, Model) and (route is None or samples is None):
         raise ModelError(
-            "mcmc=False needs one claim that covers all free variables with a density, or a claimed mode. "
-            f"The free variables are {listing(side.density.free if side else ())}; a tuple of names can be one key."
+            "There is nothing to check. Give claim={'name': a SciPy distribution or Moments}, or a pm.Model with the "
+            "draws of your own sampler as samples=."
         )
-    return conclude(identity, run, modes, claims, answer, alpha, tolerance, mcmc)
+    with bars.shown("validating", progress), np.errstate(all="ignore"):
+        stated = claim if claim is None or isinstance(claim, Posterior) else entries.as_mapping(claim)
+        layout = _known_layout(model, stated, route)
+        given = None if samples is None else reading.read(samples, _expected(layout, stated), weights)
+        if layout is None:
+            assert given is not None
+            layout = given.layout
+        inquiry = Inquiry(
+            layout=layout,
+            route=route,
+            spec=model._spec if isinstance(model, Model) else None,
+            given=given,
+            mcmc=mcmc,
+            standard=standard,
+            seed=seed,
+            sample_kwargs=sample_kwargs or {},
+        )
+        if isinstance(stated, Posterior):
+            evidence = inquiry.about_answer(stated._answer)
+        elif stated is not None:
+            evidence = inquiry.about_entries(stated)
+        elif isinstance(model, Model):
+            evidence = inquiry.about_answer(model.fit(seed=seed, draws=FIT_DRAWS, progress=progress)._answer)
+        else:
+            evidence = inquiry.about_draws()
+        verdict, reasons = conclude(evidence, standard)
+    return Report(verdict, reasons, evidence, standard)
 
 
-def _pymc_side(model: Any, samples: Any) -> "PyMCSide | None":
+def is_pymc_model(model: object) -> bool:
+    """Without importing PyMC, which whoever made one has done."""
+    return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
+
+
+def _route(model: "Model | pm.Model | None", samples: Samples | None) -> "PyMCRoute | None":
     """PyMC is imported only if it has to sample, or if the model is its own."""
-    own = isinstance(model, Model)
-    if samples is not None and (own or model is None):
+    if samples is not None and (model is None or isinstance(model, Model)):
         return None
-    if not own and not ("pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)):
+    if not isinstance(model, Model) and not is_pymc_model(model):
         raise ModelError(
             f"validate takes a bayeslm Model or a pm.Model, or else claim= with samples=; got {type(model).__name__}."
         )
 
-    from bayeslm.validation.routes import PyMCSide
+    from bayeslm.validation.routes import PyMCRoute
 
-    return PyMCSide(model.to_pymc(), model._spec) if own else PyMCSide(model, None)
-
-
-def _own_identity(spec: Spec, claims: Sequence[Claim], rng: np.random.Generator) -> Identity | None:
-    """A claim against a bayeslm model's own log density, where PyMC is not to be imported."""
-    claim = next((claim for claim in claims if set(claim.names) == set(spec.names) and claim.log_density), None)
-    if claim is None or spec.groups:
-        return None
-    if spec.observation.is_categorical and not claim.joint:
-        return ONLY_MARGINALS
-    order = [claim.names.index(name) for name in spec.names]
-    return check(claim, lambda points: spec.log_joint(points[:, order]), np.zeros(len(order), dtype=bool), rng)
+    return PyMCRoute(model.to_pymc(), model._spec) if isinstance(model, Model) else PyMCRoute(model, None)
 
 
-def _claims(
-    claim: Any,
-    answer: Answer | None,
-    model: Any,
-    side: "PyMCSide | None",
-    given: Draws | None,
-    rng: np.random.Generator,
-) -> tuple[Layout, list[Claim]]:
-    if side is not None:
-        layout = side.layout
-    elif isinstance(model, Model) or answer is not None:
-        layout = Layout.of_spec(answer.spec if answer is not None else model._spec)
-    else:
-        assert given is not None
-        layout = given.layout
-    if answer is None:
-        return layout, claiming.from_mapping(claim, layout, rng)
-    whole = claiming.from_answer(answer, rng, with_mode=side is not None)
-    if side is not None and side.spec is None:
-        # Someone's own PyMC model may drop constants, and name its entries otherwise.
-        return layout, [replace(whole, names=layout.translate(Layout.of_spec(answer.spec)), log_evidence=None)]
-    if missing := [name for name in whole.names if name not in layout.owner]:
-        raise ModelError(f"The claimed posterior has {listing(missing)}, but the model has {listing(layout.owner)}.")
-    if given is not None and not all(given.has(layout, name) for name in whole.names[len(answer.spec.population) :]):
-        whole = whole.first(len(answer.spec.population))  # a sampler may have integrated the group effects out
-    return layout, [whole]
+def _check_arguments(
+    samples: Samples | None, weights: Weights, mcmc: bool, sample_kwargs: object, needs_own_run: bool
+) -> None:
+    if samples is not None and not mcmc:
+        raise ModelError("mcmc=False checks the density alone, so it cannot go with samples=. Leave one out.")
+    if weights is not None and samples is None:
+        raise ModelError("weights= are those of your own draws. Give the draws as samples=, or leave weights= out.")
+    if sample_kwargs is not None and not isinstance(sample_kwargs, Mapping):
+        raise ModelError(f"sample_kwargs must be a dict of keywords for pm.sample; got {sample_kwargs!r}.")
+    if sample_kwargs and not needs_own_run:
+        raise ModelError(
+            f"sample_kwargs={sample_kwargs!r} is for pm.sample, which this call does not run. Leave it out."
+        )
+
+
+def _known_layout(model: object, claim: object, route: "PyMCRoute | None") -> Layout | None:
+    """None if only the draws can tell what variables there are."""
+    if route is not None:
+        return route.layout
+    if isinstance(claim, Posterior):
+        return Layout.of_spec(claim._answer.spec)
+    return Layout.of_spec(model._spec) if isinstance(model, Model) else None
+
+
+def _expected(layout: Layout | None, claim: object) -> Expected:
+    if layout is not None:
+        return Expected(layout.shapes, complete=True)
+    assert isinstance(claim, Mapping)
+    return Expected(entries.shapes(claim), complete=False)

@@ -10,6 +10,7 @@ from scipy import stats
 import bayeslm as blm
 from bayeslm.families.gaussian import Gaussian
 from bayeslm.links.probability import Logit, Probit
+from bayeslm.sampling.regression import Regression
 from bayeslm.spec import Priors
 from tests.helpers import regression, simulated
 
@@ -91,6 +92,8 @@ def test_laplace_is_shown_to_be_off():
     report = blm.validate(model, claim=model.fit(method="laplace", seed=0), seed=0)
     assert report.verdict == "disagree"
     assert report.table.set_index(["parameter", "statistic"])["error_sd"]["x", "mean"] > 0.3
+    close = logistic().fit(method="laplace", seed=0)
+    assert [blm.validate(close, allow=allow, seed=0).verdict for allow in (0, 0.1)] == ["disagree", "agree"]
 
 
 def drop_the_prior(monkeypatch):
@@ -134,11 +137,11 @@ def test_a_bug_planted_in_either_route_is_caught(bug, monkeypatch):
 
 
 def test_a_bug_in_the_sampler_alone_is_caught_by_the_draws(monkeypatch):
-    from bayeslm.sampling.regression import Regression
-
     right = Regression.log_density
-    monkeypatch.setattr(Regression, "log_density", lambda self, u: 0.7 * right(self, u))
-    report = blm.validate(logistic(), seed=0)
+    with monkeypatch.context() as patched:  # as if the sampler had misused a right density
+        patched.setattr(Regression, "log_density", lambda self, u: 0.7 * right(self, u))
+        posterior = logistic().fit(seed=0)
+    report = blm.validate(posterior, seed=0)
     assert (report.identity.passed, report.verdict) == (True, "disagree")
 
 

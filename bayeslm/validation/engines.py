@@ -1,0 +1,139 @@
+"""The density identity for a sampled fit: the density that made its draws, against PyMC's."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslm.families import Family
+from bayeslm.numerics import Array
+from bayeslm.sampling.hierarchy import Collapsed
+from bayeslm.sampling.sampled import Laplace, Sampled, target_of
+from bayeslm.sampling.target import Target
+from bayeslm.spec import Spec
+from bayeslm.validation import identity, rounding
+from bayeslm.validation.claims import LogDensity
+from bayeslm.validation.identity import Identity, Profile
+from bayeslm.validation.search import JointDensity
+
+POINTS = 32
+APPROXIMATE_POINTS = 256  # for Laplace's method, where the size of the error is the point
+STEP = 2.0**-8  # five-point differences then err by about 1e-11, in truncation and in rounding alike
+STENCIL = np.array([-2, -1, 1, 2])
+STENCIL_WEIGHTS = np.array([1, -8, 8, -1]) / 12
+WEIGHT_POWER_ERROR = 1e-6
+DECLARED = "the joint log density"
+
+
+class _Statement(NamedTuple):
+    """One of route 1's statements of the joint density. It is `log_density` less `log_volume`."""
+
+    name: str
+    log_density: LogDensity
+    log_volume: Array | float = 0.0  # at the compared points
+    volume_error: float = 0.0
+
+
+def check(answer: Sampled, model: JointDensity, allow: float, rng: np.random.Generator) -> Identity:
+    """The worst outcome over every density that the fit relies on."""
+    approximate = isinstance(answer, Laplace)
+    points = answer.draws[rng.choice(len(answer.draws), APPROXIMATE_POINTS if approximate else POINTS)]
+    values = model.log_density(points)
+    # Someone's own PyMC model may drop constants.
+    up_to_constant = approximate or model.handwritten
+    outcomes = [
+        _compare(statement, model, points, values, up_to_constant, allow, rng)
+        for statement in _statements(answer, points)
+    ]
+    return max(outcomes, key=lambda outcome: (outcome.passed is False, outcome.passed is None, outcome.spread))
+
+
+def check_declaration(spec: Spec, model: JointDensity, points: Array, rng: np.random.Generator) -> Identity:
+    """An exact rule works from sums over the rows, but its fit's pointwise likelihoods come from this density."""
+    points = points[rng.choice(len(points), POINTS)]
+    statement = _Statement(DECLARED, spec.log_joint)
+    return _compare(statement, model, points, model.log_density(points), False, 0.0, rng)
+
+
+def _statements(answer: Sampled, points: Array) -> Iterator[_Statement]:
+    spec = answer.spec
+    if isinstance(answer, Laplace):
+        yield _Statement("the approximation", lambda theta: spec.log_joint(theta) + answer.log_error(theta))
+        return
+    yield _Statement(DECLARED, spec.log_joint)
+    if spec.observation.is_categorical:  # only NUTS samples it
+        return
+    target = target_of(spec)
+    coordinates = target.unbounded(points)
+    log_volume = np.array([_log_volume(target, u, STEP) for u in coordinates])
+    error = rounding.NOISE_FACTOR * abs(log_volume[0] - _log_volume(target, coordinates[0], 0.7 * STEP))
+
+    def in_full(marginal: LogDensity) -> LogDensity:
+        if isinstance(target, Collapsed):
+            return lambda theta: marginal(target.unbounded(theta)) + target.log_conditional(theta)
+        return lambda theta: marginal(target.unbounded(theta))
+
+    yield _Statement("the sampler's log density", in_full(target.log_density), log_volume, error)
+    if answer.sampler != "nuts":  # Hamiltonian chains take the value that comes with the gradient
+        yield _Statement("the sampler's log density", in_full(lambda u: target.gradient(u)[0]), log_volume, error)
+
+
+def _log_volume(target: Target, u: Array, step: float) -> float:
+    """The log Jacobian of the map from coordinates to the parameters that the priors are stated on.
+
+    It comes from differences, so that a slip in the sampler's own formula for it cannot cancel. Group effects are
+    standardised on both sides, and what a target integrates out has no coordinates, so neither takes part.
+    """
+    spec = target.spec
+    size = min(len(u), len(spec.population))
+    moved = u + step * STENCIL[:, None, None] * np.eye(size, len(u))
+    stated = spec.rebased(target.named(moved.reshape(-1, len(u)), np.random.default_rng(0)))[:, -size:]
+    stated = stated.reshape(len(STENCIL), size, size)
+    return float(np.linalg.slogdet(np.tensordot(STENCIL_WEIGHTS, stated - stated[0], 1) / step)[1])
+
+
+def _compare(
+    statement: _Statement,
+    model: JointDensity,
+    points: Array,
+    values: Array,
+    up_to_constant: bool,
+    allow: float,
+    rng: np.random.Generator,
+) -> Identity:
+    gaps = values - statement.log_density(points) + statement.log_volume
+    if not np.isfinite(gaps).all():
+        message = f"{statement.name} and PyMC's density are zero in different places"
+        return Identity(False, np.inf, 0.0, None, message, np.inf)
+    tolerance = statement.volume_error + rounding.machine_tolerance(
+        lambda x: model.log_density(x) - statement.log_density(x), points, values, model.discrete, rng
+    )
+    if up_to_constant:
+        spread, what = float(np.ptp(gaps)), f"PyMC's log density less {statement.name} varies by"
+    else:
+        spread, what = float(np.abs(gaps).max()), f"{statement.name} differs from PyMC's by"
+    outcome = identity.up_to_rounding(what, spread, tolerance, float(gaps.std()), None)
+    if outcome.passed is False and allow:
+        outcome = identity.up_to_allowance(spread, tolerance, float(gaps.std()), allow, points.shape[1])
+    return replace(outcome, profile=Profile.of(model.names, points, gaps - (np.median(gaps) if up_to_constant else 0)))
+
+
+def weighting_fault(spec: Spec) -> str | None:
+    """A family without `pymc_weighted` gives both routes one exponent. Its variance is then the second statement."""
+    family = spec.observation.family
+    shared = type(family).pymc_weighted is Family.pymc_weighted
+    if family.weighting is None or not shared or not any(spec.data.map(lambda rows: "var_weights" in rows.options)):
+        return None
+    name, power = family.weighting
+    weights = np.array([1.0, 2.0, 4.0])
+    extras = dict.fromkeys(family.extras, np.full(3, 5.0)) | {name: 5.0 * weights**power}
+    first, second = -np.diff(np.log2(family.variance(np.full(3, 0.5), **extras)))
+    # A variance that is no power of the weight says nothing of what the weights should mean.
+    if not abs(first - second) < WEIGHT_POWER_ERROR or abs(first - 1) < WEIGHT_POWER_ERROR:
+        return None
+    return (
+        f"var_weights w must divide the variance by w, but under weighting = {family.weighting!r} the "
+        f"{family.name} family's is divided by w ** {first:.3g}. Mend the exponent, or state what is meant in "
+        "pymc_weighted."
+    )

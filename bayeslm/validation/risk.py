@@ -1,0 +1,48 @@
+"""The Bayes risk of a model's estimators, by simulation."""
+
+import numpy as np
+import pandas as pd
+
+from bayeslm import progress as bars
+from bayeslm.answer import Answer
+from bayeslm.errors import FitError, ModelError
+from bayeslm.model import Model
+from bayeslm.numerics import Array, Seed, count, integer_seed
+from bayeslm.spec import Rows
+from bayeslm.validation.simulations import FEWEST_SIMULATIONS, refits
+
+
+def bayes_risk(model: Model, *, simulations: int = 2000, seed: Seed = None, progress: bool = True) -> pd.DataFrame:
+    """The mean squared error of LMS, MAP and LLMS over the model's prior and data, by simulation.
+
+    A row for each coefficient and estimator, with the `risk` and its `se`. All three see the same simulations.
+
+    >>> import bayeslm as blm
+    >>> risks = blm.bayes_risk(blm.beta_bernoulli(0, trials=4), simulations=500, seed=1)["risk"]["p"]
+    >>> bool(risks["MAP"] > risks["LMS"]), round(float(risks["LLMS"] / risks["LMS"]), 9)
+    (True, 1.0)
+    """
+    rng = np.random.default_rng(integer_seed(seed))
+    if not isinstance(model, Model):
+        raise ModelError(f"This takes a bayeslm Model, as a builder returns it; got {type(model).__name__}.")
+    linear, names = model.llms(seed=rng), model._spec.coefficients
+
+    def errors(truth: Array, answer: Answer, rows: Rows) -> Array:
+        readings = (
+            np.bincount(rows.y.astype(int), minlength=len(names)) if answer.spec.observation.is_categorical else rows.y
+        )
+        estimates = answer.mean[: len(names)], answer.mode[: len(names)], np.atleast_1d(linear(readings))
+        return (np.column_stack(estimates) - truth[: len(names), None]).ravel() ** 2
+
+    simulations = count(simulations, "simulations", FEWEST_SIMULATIONS)
+    with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):
+        squares = np.array(list(refits(model._spec, simulations, None, rng, errors)))
+    if len(squares) < simulations:
+        raise FitError(
+            f"{simulations - len(squares)} simulated data sets could not be fitted, which would bias the "
+            "risks. Narrow the priors."
+        )
+    index = pd.MultiIndex.from_product([names, ["LMS", "MAP", "LLMS"]], names=["parameter", "estimator"])
+    return pd.DataFrame(
+        {"risk": squares.mean(axis=0), "se": squares.std(axis=0, ddof=1) / np.sqrt(len(squares))}, index
+    )
