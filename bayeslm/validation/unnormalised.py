@@ -19,7 +19,8 @@ BLOCK = 250  # steps between looks at the run
 WARMUP_BLOCKS = 3
 WANTED_ESS = 4000  # as precise as a good run of the other side
 MOST_EVALUATIONS = 600_000
-JUMP_SHARE = 0.1  # of the proposals take a whole difference, which leads from one mode to another
+JUMPS = 1000  # differences between starting points, some of which lead from one mode to another
+JUMP_SHARE = 0.2  # of the proposals
 START_SCALES = 10.0 ** np.array([-3, -1, 0, 1, 2, 4])  # of the scatter around given points that are not enough
 
 
@@ -51,17 +52,20 @@ def by_rows(key: Key, at_one: Callable[[Array], object]) -> LogDensity:
 
 def claim(key: Key, density: JointDensity, near: Array, rng: np.random.Generator, *, precise: bool) -> Claim:
     """`near` (m, k) says where to start looking. The identity alone needs no `precise` draws."""
-    walkers = _starts(key, density, near, rng)
+    count = max(FEWEST_WALKERS, CHAINS * len(density.names))
+    starts = _feasible(key, density, near, count, rng)
+    walkers = starts[rng.choice(len(starts), count, replace=len(starts) < count)]
+    jumps = np.subtract(*starts[rng.integers(len(starts), size=(2, JUMPS))])
     for _ in range(WARMUP_BLOCKS):
-        walkers = _without_stragglers(density, (path := _evolved(density, walkers, rng))[:, -1], rng)
-    if len(peaks := search.far_peaks(density, path.reshape(-1, len(density.names)))):
-        moved = np.arange(len(walkers) // 2)
-        walkers[moved] += peaks[moved % len(peaks)] - np.median(walkers, axis=0)
-        walkers = _without_stragglers(density, density.snapped(walkers), rng)
-        walkers = _evolved(density, walkers, rng)[:, -1]
-    path = _evolved(density, walkers, rng)
+        path = _evolved(density, walkers, jumps, BLOCK, rng)
+        walkers = _without_stragglers(density, path[:, -1], rng)
+    if len(peaks := search.far_peaks(density, settled := path.reshape(-1, len(density.names)))):
+        jumps = np.vstack([jumps, np.resize(peaks - np.median(settled, axis=0), jumps.shape)])
+        walkers = _evolved(density, walkers, jumps, BLOCK, rng)[:, -1]
+    path = _evolved(density, walkers, jumps, BLOCK, rng)
     while precise and path[..., 0].size < MOST_EVALUATIONS and _as_chains(path).effective.min() < WANTED_ESS:
-        path = np.concatenate([path, _evolved(density, path[:, -1], rng, max(BLOCK, path.shape[1] // 2))], axis=1)
+        more = _evolved(density, path[:, -1], jumps, max(BLOCK, path.shape[1] // 2), rng)
+        path = np.concatenate([path, more], axis=1)
     reference = _as_chains(path)
     problems = []
     if precise and health.diagnose(reference, density.names, 0, health.YOUR_RUN)[1]:
@@ -77,8 +81,8 @@ def _as_chains(path: Array) -> Sample:
     return Sample(path.reshape(CHAINS, -1, path.shape[2]))
 
 
-def _starts(key: Key, density: JointDensity, near: Array, rng: np.random.Generator) -> Array:
-    count = max(FEWEST_WALKERS, CHAINS * len(density.names))
+def _feasible(key: Key, density: JointDensity, near: Array, count: int, rng: np.random.Generator) -> Array:
+    """Points with a finite density: at least `count` of them, if they can be found."""
     near = np.unique(near[np.isfinite(near).all(axis=1)], axis=0)
     found = near[np.isfinite(density.log_density(near))]
     centres = np.vstack([near, np.zeros(len(density.names))])
@@ -93,7 +97,7 @@ def _starts(key: Key, density: JointDensity, near: Array, rng: np.random.Generat
             f"The log density claimed for {key!r} is not finite at any point tried, such as {centres[0]}. It must "
             "give the log of the density, up to a constant."
         )
-    return found[rng.choice(len(found), count, replace=len(found) < count)]
+    return found
 
 
 def _without_stragglers(density: JointDensity, walkers: Array, rng: np.random.Generator) -> Array:
@@ -103,22 +107,25 @@ def _without_stragglers(density: JointDensity, walkers: Array, rng: np.random.Ge
     return walkers[np.where(good, np.arange(len(walkers)), rng.choice(np.flatnonzero(good), len(walkers)))]
 
 
-def _evolved(density: JointDensity, walkers: Array, rng: np.random.Generator, steps: int = BLOCK) -> Array:
+def _evolved(density: JointDensity, walkers: Array, jumps: Array, steps: int, rng: np.random.Generator) -> Array:
     """The paths (walker, step, k) of differential evolution Metropolis (ter Braak, 2006).
 
-    Each half of the walkers moves along differences within the other half, which have the target's own shape.
+    Each half of the walkers moves along differences within the other half, which have the target's own shape. Fixed
+    `jumps` (j, k) keep a way open to a mode that all the walkers have left.
     """
     walkers, values = walkers.copy(), density.log_density(walkers)
     half, size = len(walkers) // 2, walkers.shape[1]
     halves = np.arange(half), np.arange(half, 2 * half)
+    signed = np.vstack([jumps, -jumps])
     path = np.empty((len(walkers), steps, size))
     for step in range(steps):
         for moving, resting in (halves, halves[::-1]):
             first = rng.integers(half, size=half)
             second = (first + rng.integers(1, half, size=half)) % half
-            usual = 2.38 / np.sqrt(2 * size) * rng.lognormal(-0.1, 0.4, half)  # the best scale for a Normal, varied
-            lengths = np.where(rng.random(half) < JUMP_SHARE, 1.0, usual)
+            lengths = 2.38 / np.sqrt(2 * size) * rng.lognormal(-0.1, 0.4, half)  # the best scale for a Normal, varied
             moves = lengths[:, None] * (walkers[resting[first]] - walkers[resting[second]])
+            jumping = np.flatnonzero(rng.random(half) < JUMP_SHARE)
+            moves[jumping] = signed[rng.integers(len(signed), size=len(jumping))]
             moves = np.where(density.discrete, np.round(moves + rng.normal(0, 0.5, moves.shape)), moves)
             proposed = density.log_density(walkers[moving] + moves)
             accepted = (proposed < np.inf) & (-rng.exponential(size=half) < proposed - values[moving])
