@@ -29,6 +29,15 @@ def test_each_verdict_has_its_exit_code(coin, capsys, a, draws, verdict, code):
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_file_may_give_weights_and_an_error_may_be_allowed(coin):
+    coin.write_text(
+        coin.read_text() + "import numpy as np\n"
+        "samples = {'p': np.random.default_rng(0).random(20_000)}\n"
+        "weights = samples['p'] ** 2.2 * (1 - samples['p'])\n"
+    )
+    assert [main(["validate", str(coin), "--allow", allow]) for allow in ("0", "0.1")] == [1, 0]
+
+
 def test_usage_errors(coin, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["validate", str(coin.with_name("absent.py"))])

@@ -13,7 +13,7 @@ from bayeslm.spec import Group, Membership, Rows, Spec
 from bayeslm.spec.names import dim_name, variable_name
 
 
-def build(spec: Spec) -> Any:
+def build(spec: Spec) -> pm.Model:
     rows, observation = spec.data.rows("to_pymc()"), spec.observation
     coords = {variable.dim: variable.labels for variable in spec.variables if variable.dim}
     with pm.Model(coords={"row": range(len(rows)), **coords}) as model:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+import xarray as xr
 
 from bayeslm.errors import FitError
 from bayeslm.numerics import integer_seed
@@ -19,7 +20,7 @@ from bayeslm.spec import Spec
 from bayeslm.spec.basis import Basis, extra_start
 
 
-def lean(model: Any) -> Any:
+def lean(model: pm.Model) -> pm.Model:
     """A model of ours without the checks that its transforms and walls make needless, which compiles sooner."""
     model.check_bounds = False
     return model
@@ -33,7 +34,7 @@ def starting_values(spec: Spec) -> dict[str, float]:
     return values if spec.variable == "beta" else values | {spec.variable: Basis.of(spec).start[0]}
 
 
-def nuts(model: Any, **keywords: Any) -> Any:
+def nuts(model: pm.Model, **keywords: Any) -> xr.DataTree:
     """`pm.sample`, with four chains unless told otherwise. `seed` is another name for `random_seed`."""
     seed = keywords.pop("seed", keywords.pop("random_seed", None))
     if isinstance(seed, np.random.Generator):
@@ -74,7 +75,7 @@ def _interruptible() -> Iterator[None]:
             raise KeyboardInterrupt from None
 
 
-def quietly(model: Any, *, slices: bool = False, **keywords: Any) -> Any:
+def quietly(model: pm.Model, *, slices: bool = False, **keywords: Any) -> xr.DataTree:
     """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
     defaults = {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
     with _hushed(), _interruptible():
@@ -101,6 +102,6 @@ def has_gradient(model: pm.Model) -> bool:
     return True
 
 
-def divergences(tree: Any) -> int:
+def divergences(tree: xr.DataTree) -> int:
     stats = tree.children.get("sample_stats")
     return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0

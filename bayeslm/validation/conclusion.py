@@ -66,6 +66,11 @@ def _faults(evidence: Evidence, standard: Standard) -> Iterator[str]:
 
 def _in_words(found: Comparison, evidence: Evidence) -> str:
     first, last = found.names[0], found.names[-1]
+    if found.claimed == found.observed:  # a quantile of a count, whose share is what differs
+        return (
+            f"Too {'few' if found.error_mcse > 0 else 'many'} of the draws of {first!r} are at most {found.claimed:g}, "
+            f"its {found.statistic} in {evidence.claim_side.phrase}: off by {abs(found.error_mcse):.1f} MCSE."
+        )
     subject = {
         dependence.VALUE_AND_SPREAD.name: f"The dependence of the spread of {last!r} on {first!r}, as a correlation,",
         dependence.SPREADS.name: f"The dependence between the spreads of {first!r} and {last!r}, as a correlation,",

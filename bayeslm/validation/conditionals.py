@@ -96,9 +96,16 @@ def in_order(factors: Sequence[Factor]) -> list[Factor]:
 def claim(factors: Sequence[Factor], rng: np.random.Generator) -> Claim:
     ready, angles = [], []
     trial: dict[str, Array] = {}
+    counts: set[str] = set()  # these reach a function as integers, so that it can index with them
+
+    def by_name(names: Sequence[str], rows: Array) -> dict[str, Array]:
+        return {name: column.astype(int) if name in counts else column for name, column in zip(names, rows.T)}
+
     for factor in in_order(factors):
         factor.check(example := factor.given_one(trial, 0))
-        trial |= dict(zip(factor.slot.names, _drawn(factor, trial, TRIAL_ROWS, rng).T))
+        if example.is_count:
+            counts |= set(factor.slot.names)
+        trial |= by_name(factor.slot.names, _drawn(factor, trial, TRIAL_ROWS, rng))
         ready.append(factor.tried(trial))
         angles += [example.is_angle] * len(factor.slot.names)
     names = list(trial)
@@ -107,7 +114,7 @@ def claim(factors: Sequence[Factor], rng: np.random.Generator) -> Claim:
         count = min(count, ROW_BY_ROW_DRAWS)
     columns: dict[str, Array] = {}
     for factor in ready:
-        columns |= dict(zip(factor.slot.names, _drawn(factor, columns, count, rng).T))
+        columns |= by_name(factor.slot.names, _drawn(factor, columns, count, rng))
     drawn = np.column_stack(list(columns.values()))
     centres = np.where(angles, np.angle(np.exp(1j * drawn).mean(axis=0)), np.nan)
 
@@ -115,7 +122,7 @@ def claim(factors: Sequence[Factor], rng: np.random.Generator) -> Claim:
         total = np.zeros(len(points))
         for factor in ready:  # a function is never asked about values that its parents cannot take
             if (possible := total > -np.inf).any():
-                total[possible] += factor.log_density(dict(zip(names, points[possible].T)))
+                total[possible] += factor.log_density(by_name(names, points[possible]))
         return total
 
     law = sampled_law(independent_sample(wrapped(drawn, centres)))

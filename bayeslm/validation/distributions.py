@@ -31,9 +31,6 @@ MOMENT_ERRORS = 8  # standard errors by which SciPy's moments may differ from it
 class Distribution(Protocol):
     """Of the k scalars of one slot."""
 
-    @property
-    def is_angle(self) -> bool: ...
-
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """(count, k)"""
 
@@ -101,6 +98,10 @@ class Univariate:
         return hasattr(self.family, "logpmf")
 
     @property
+    def is_count(self) -> bool:
+        return self.is_discrete and not np.any(np.mod(getattr(self.family, "xk", 0), 1))
+
+    @property
     def is_angle(self) -> bool:
         return getattr(self.family, "name", None) == "vonmises"
 
@@ -162,7 +163,7 @@ class Univariate:
         centres = each(self.median) if self.is_angle else None
         reference = independent_sample(drawn if centres is None else wrapped(drawn, centres))
         # SciPy takes seconds to integrate an angle's moments.
-        stated = (reference.mean, reference.sd**2, 0.0) if self.is_angle else self.frozen.stats(moments="mvk")
+        stated = (reference.mean, reference.sd**2, np.zeros(1)) if self.is_angle else self.frozen.stats(moments="mvk")
         mean, variance, kurtosis = map(each, stated)
         lacking = np.select([~(np.isfinite(variance) & (variance >= 0)), ~np.isfinite(kurtosis)], [2.0, 4.0], np.inf)
         tails = np.minimum(lacking, self.tail_orders())
@@ -205,6 +206,10 @@ class Multivariate:
     def kind(self) -> str:
         return type(self.frozen).__name__.removesuffix("_frozen")
 
+    @property
+    def is_count(self) -> bool:
+        return not hasattr(self.frozen, "logpdf")
+
     @cached_property
     def event_shape(self) -> Shape:
         return self._drawn(2, np.random.default_rng(0)).shape[1:]
@@ -224,7 +229,7 @@ class Multivariate:
         return np.array([self._log_density_at(point) for point in points])
 
     def _log_density_at(self, point: Array) -> float:
-        density = getattr(self.frozen, "logpdf", None) or self.frozen.logpmf
+        density = self.frozen.logpmf if self.is_count else self.frozen.logpdf
         try:
             return float(density(point.reshape(self.event_shape)))
         except (ValueError, np.linalg.LinAlgError):  # SciPy's way to say that a point is outside the support

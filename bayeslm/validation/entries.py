@@ -17,7 +17,7 @@ from bayeslm.validation.conditionals import Factor
 from bayeslm.validation.distributions import Multivariate, SciPy, Univariate
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.layout import Key, Layout, Shape, Slot, label_order
-from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity
+from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity, onto_the_simplex
 
 if TYPE_CHECKING:
     from bayeslm.validation.routes import PyMCRoute
@@ -53,7 +53,7 @@ class Context:
 
 def as_mapping(claim: Entries) -> Mapping[Key, Entry]:
     """A lone function is the log density of the variables that its arguments name."""
-    if callable(claim) and inspect.isroutine(claim) and (arguments := _arguments(claim)):
+    if _is_function(claim) and (arguments := _arguments(claim)):
         return {tuple(arguments): claim}
     if not isinstance(claim, Mapping) or not claim:
         raise ModelError(
@@ -93,7 +93,7 @@ def read(claim: Mapping[Key, Entry], context: Context) -> list[Claim]:
     return claims
 
 
-def _is_function(value: Entry) -> TypeGuard[Callable[..., object]]:
+def _is_function(value: object) -> TypeGuard[Callable[..., object]]:
     return callable(value) and not hasattr(value, "rvs") and not isinstance(value, type)
 
 
@@ -142,11 +142,7 @@ def _single(key: Key, value: Entry, slot: Slot, context: Context) -> Claim:
     if distribution is not None:
         return distribution.claim(key, slot, context.rng)
     if _is_function(value):
-        log_density = unnormalised.by_rows(key, _at_one_point(key, value, context.layout))
-        density = JointDensity(slot.names, log_density, context.discrete(slot.names))
-        if context.route is not None and set(slot.names) == set(context.route.free):
-            density = context.route.joint(slot.names).with_log_density(log_density)
-        return unnormalised.claim(key, density, context.examples(slot.names), context.rng, precise=context.needs_draws)
+        return _log_density(key, value, slot, context)
     moments = value if isinstance(value, Moments) else Moments(mean=cast(ArrayLike, value))
     mean, sd, mode = (_numbers(key, field, getattr(moments, field), slot) for field in ("mean", "sd", "mode"))
     if np.isnan([mean, sd, mode]).all() or (sd <= 0).any():
@@ -160,17 +156,29 @@ def _is_continuous(grid: Univariate, slot: Slot, context: Context) -> bool:
     return context.route is not None or not np.isfinite(grid.log_density(context.examples(slot.names))).all()
 
 
-def _at_one_point(key: Key, function: Callable[..., object], layout: Layout) -> Callable[[Array], object]:
+def _log_density(key: Key, value: Callable[..., object], slot: Slot, context: Context) -> Claim:
+    discrete = context.discrete(slot.names)
+    stated = unnormalised.Stated(key, _at_one_point(key, value, context.layout, discrete))
+    near = context.examples(slot.names)
+    shares = len(slot.names) > 1 and not discrete.any() and np.all(near >= 0) and np.allclose(near.sum(axis=1), 1)
+    density = JointDensity(slot.names, stated, discrete, onto_the_simplex if shares else None)
+    if context.route is not None and set(slot.names) == set(context.route.free):
+        density = context.route.joint(slot.names).with_log_density(stated)
+    return unnormalised.claim(stated, density, near, context.rng, precise=context.needs_draws)
+
+
+def _at_one_point(
+    key: Key, function: Callable[..., object], layout: Layout, discrete: Array
+) -> Callable[[Array], object]:
     """A log density takes each variable of its key, by name or in order; or all of them as one vector."""
     slots = {part: layout.slot(part) for part in (key if isinstance(key, tuple) else [key])}
     ends = np.cumsum([len(slot.names) for slot in slots.values()])
+    places = {part: slice(end - len(slot.names), end) for (part, slot), end in zip(slots.items(), ends)}
+    types = {part: int if discrete[place].all() else float for part, place in places.items()}
     arguments = _arguments(function)
 
     def variables(point: Array) -> dict[str, Array]:
-        return {
-            part: point[end - len(slot.names) : end].reshape(slot.shape)[()]
-            for (part, slot), end in zip(slots.items(), ends)
-        }
+        return {part: point[places[part]].astype(types[part]).reshape(slot.shape)[()] for part, slot in slots.items()}
 
     if set(arguments) == set(slots):
         return lambda point: function(**variables(point))

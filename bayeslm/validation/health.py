@@ -15,7 +15,7 @@ MOST_R_HAT = 1.01
 SHORTEST_CHAIN = 20  # draws; fewer give no autocorrelation
 SHORTEST_LONE_CHAIN = 2000  # its quarters stand in for chains
 MOST_PARETO_SHAPE = 0.5  # above it the weights have no variance, so a standard error means nothing
-HEAVY_WEIGHT = 10.0  # times the mean; the shape of a tail that stays below this does not matter
+SEPARATE_MODES = 1.3  # an R-hat that a longer run seldom mends
 SWAPPED_AXES_ERRORS = 6.0  # standard errors of a correlation between neighbouring chains
 
 
@@ -80,10 +80,13 @@ def diagnose(sample: Sample, names: Sequence[str], divergences: int, advice: Adv
             f"There is one chain of {length:,} draws, too short to be compared with itself. Run four chains, or one of "
             f"at least {SHORTEST_LONE_CHAIN:,} draws."
         )
-    elif table["r_hat"].max() > MOST_R_HAT:
+    elif (r_hat := table["r_hat"].max()) > MOST_R_HAT:
+        way_out = (
+            f"{advice.longer}, unless the posterior has separate modes" if r_hat > SEPARATE_MODES else advice.longer
+        )
         problems.append(
-            f"{'The chains have' if chains > 1 else 'The chain has'} not mixed: R-hat is {table['r_hat'].max():.3f} "
-            f"for {table['r_hat'].idxmax()!r}, above {MOST_R_HAT}. {advice.longer}."
+            f"{'The chains have' if chains > 1 else 'The chain has'} not mixed: R-hat is {r_hat:.3f} "
+            f"for {table['r_hat'].idxmax()!r}, above {MOST_R_HAT}. {way_out}."
         )
     ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
     if sample.worth < LEAST_ESS and not sample.is_even:
@@ -93,7 +96,7 @@ def diagnose(sample: Sample, names: Sequence[str], divergences: int, advice: Adv
         )
     elif ess.min() < LEAST_ESS:
         problems.append(f"{ess.idxmin()!r} has an ESS of only {ess.min():.0f}, below {LEAST_ESS}. {advice.longer}.")
-    if (shape := _pareto_shape(sample)) > MOST_PARETO_SHAPE:
+    if (shape := sample.pareto_shape) > MOST_PARETO_SHAPE:
         problems.append(
             f"A few draws carry too much weight: the Pareto shape is {shape:.2f}, above {MOST_PARETO_SHAPE}. Use a "
             "proposal with heavier tails."
@@ -121,19 +124,3 @@ def _table(sample: Sample, names: Sequence[str]) -> pd.DataFrame:
         "r_hat": array_stats.rhat(standard if len(draws) > 1 else diagnostics.split(standard)),
     }
     return pd.DataFrame(columns, index)
-
-
-def _pareto_shape(sample: Sample) -> float:
-    """Of the largest weights, or of the largest numbers of copies (Vehtari et al., 2024)."""
-    if sample.weights is not None:
-        weights = sample.weights.ravel()
-    elif sample.origins is not None:
-        copies = np.bincount(sample.origins)
-        weights = copies[copies > 0] + np.random.default_rng(0).random(
-            np.count_nonzero(copies)
-        )  # the fit needs no ties
-    else:
-        return 0.0
-    if weights.max() < HEAVY_WEIGHT * weights.mean():
-        return 0.0
-    return float(1 / diagnostics.tail_orders(weights[:, None])[0])

@@ -197,7 +197,7 @@ class Inquiry:
             names,
             lambda points: spec.log_joint(points[:, order]),
             np.zeros(len(names), dtype=bool),
-            _onto_the_simplex if spec.observation.is_categorical else None,
+            search.onto_the_simplex if spec.observation.is_categorical else None,
             handwritten=False,
         )
 
@@ -284,7 +284,3 @@ class Inquiry:
 def _pymc_side(run: Run) -> Side:
     by_nuts = run.draws is not None and run.draws.divergences is not None
     return Side("NUTS" if by_nuts else "PyMC", "PyMC's run")
-
-
-def _onto_the_simplex(points: Array) -> Array:
-    return points / points.sum(axis=1, keepdims=True)

@@ -68,7 +68,11 @@ def _probed_axes(density: JointDensity, point: Array) -> tuple[Array, Array]:
     level, directions = density.log_density(point[None])[0], []
     for axis in np.eye(len(point))[~density.discrete]:
         up, down = (np.abs(density.nearby(point + side * TRIED_LENGTHS[:, None] * axis) - level) for side in (1, -1))
-        if (changed := np.fmin(up, down) > 0.5).any():  # else the scalar only mirrors another, or the density is flat
-            directions.append(TRIED_LENGTHS[max(changed.argmax() - 1, 0)] * axis)
+        changes = np.fmin(up, down)
+        if not (changes > 0.5).any():  # the scalar only mirrors another, or the density is flat
+            continue
+        first = (changes > 0.5).argmax()
+        as_if_normal = TRIED_LENGTHS[first] * np.sqrt(0.5 / changes[first])
+        directions.append(max(as_if_normal, TRIED_LENGTHS[max(first - 1, 0)]) * axis)
     found = np.reshape(directions, (-1, len(point)))
     return found, np.abs(density.snapped(point + found) - point).max(axis=0, initial=0)

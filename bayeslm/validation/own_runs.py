@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bayeslm.validation.routes import PyMCRoute
 
 PRECISION_SHARE = 0.55  # of the tolerance that a run's margin may take up; the rest is for its chance differences
+EARLIER_SHARE = 0.02  # of an earlier run; less may be one excursion into a heavy tail
 EARLIER_DEPTH = 45.0  # nats; a sampler's long stay counts unless the density there is negligible
 
 
@@ -91,7 +92,7 @@ class Runner:
         """Chains that all sit in one mode look healthy. An earlier run or a search may know of another."""
         density = self.route.joint(self.route.free)
         for survey in earlier:
-            if (point := search.unvisited(density, survey, points, EARLIER_DEPTH)) is not None:
+            if (point := search.unvisited(density, survey, points, EARLIER_SHARE, EARLIER_DEPTH)) is not None:
                 return run.doubted(missed(f"an earlier run stayed near {density.describe(point)}"))
         if density.handwritten and not run.problems and len(peaks := search.far_peaks(density, points)):
             return run.doubted(missed(f"the model has another mode at {density.describe(peaks[0])}"))

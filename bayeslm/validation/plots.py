@@ -24,6 +24,7 @@ type Row = Callable[[Axes, Axes], None]
 
 DRAWN, CLAIMED, FAULT = "C0", "C1", "C3"
 LEVELS = np.linspace(0.005, 0.995, 199)
+SHOWN_RANGE = np.array([0.003, 0.997])
 FREE_LEVELS = 30  # an ECDF wanders about as much as so many independent tests would
 MOST_MARGINALS = 6
 MOST_PAIRS = 2
@@ -34,8 +35,9 @@ BINS = 8  # of one scalar, in which another is averaged
 def report(verdict: str, evidence: Evidence, standard: Standard, names: str | Sequence[str] | None) -> Figure:
     rows = _Picture(evidence, standard).rows(names)
     figure, axes = panels(2 * len(rows), columns=2, size=(4.2, 2.2))
-    for row, left, right in zip(rows, axes[::2], axes[1::2]):
-        row(left, right)
+    with np.errstate(all="ignore"):  # ties leave some bins empty
+        for row, left, right in zip(rows, axes[::2], axes[1::2]):
+            row(left, right)
     figure.suptitle(f"Verdict: {verdict}")
     return figure
 
@@ -88,9 +90,12 @@ class _Picture:
     def _marginal(self, name: str, with_legend: bool, left: Axes, right: Axes) -> None:
         (claim, k), drawn = self._claim(name), self._drawn(name)
         law, label = claim.law, self.evidence.claim_side.heading
-        low, high = drawn.quantile(np.array([0.003, 0.997]))[:, 0]
+        low, high = drawn.quantile(SHOWN_RANGE)[:, 0]
+        if law is not None:
+            ends = law.quantile(SHOWN_RANGE)[:, k]
+            low, high = min(low, ends[0]), max(high, ends[1])
         counts = np.all(drawn.flat == np.round(drawn.flat)) and high - low < 200
-        bins = np.arange(low - 0.5, high + 1) if counts else np.histogram_bin_edges([low, high], 49)
+        bins = np.arange(np.floor(low) - 0.5, high + 1) if counts else np.histogram_bin_edges([low, high], 49)
         weights = np.ones(drawn.count) if drawn.weights is None else drawn.weights.ravel()
         heights = np.histogram(drawn.flat[:, 0], bins, weights=weights)[0] / drawn.count / np.diff(bins)
         left.stairs(heights, bins, fill=True, color=DRAWN, alpha=0.4, label=self.evidence.draws_side.heading)
@@ -102,7 +107,9 @@ class _Picture:
         if law is None:
             _moments(left, right, claim.mean[k], claim.sd[k], drawn, label)
         else:
-            _law(left, right, law, k, drawn, label, self.standard.alpha / len(self.claimed))
+            _density(left, law, k, bins, label)
+            _ecdf(right, law, k, drawn, self.standard.alpha / len(self.claimed))
+            right.set_xlabel(f"probability under {self.evidence.claim_side.phrase}")
         if with_legend or len(left.get_legend_handles_labels()[1]) > 2:
             left.legend(frameon=False, fontsize="small")
 
@@ -147,7 +154,7 @@ class _Picture:
         colours = [FAULT if each.certain else DRAWN for each in shown]
         left.barh([literal(each.names[0]) for each in shown], [each.error_sd for each in shown], 0.5, color=colours)
         left.axvline(0, color="0.6", linewidth=0.8)
-        left.set(xlabel="PyMC's mode less the claimed one, in posterior sds")
+        left.set(xlabel="PyMC's mode less the claimed one, in posterior sds", ylim=(len(shown) + 0.5, -1.5))
         right.set_axis_off()
 
 
@@ -180,26 +187,28 @@ def _moments(left: Axes, right: Axes, mean: float, sd: float, drawn: Sample, lab
     right.set(xlabel="mean ± sd", yticks=[], ylim=(-1, 2))
 
 
-def _law(left: Axes, right: Axes, law: Law, k: int, drawn: Sample, label: str, alpha: float) -> None:
-    cuts, levels, effective = law.quantile(LEVELS), LEVELS, _effective(drawn)
-    if law.discrete[k] and law.cdf is not None:
-        levels = law.cdf(cuts)[:, k]
-        points, first = np.unique(cuts[:, k], return_index=True)
-        left.plot(points, (levels - law.cdf(np.ceil(cuts) - 1)[:, k])[first], "o", color=CLAIMED, label=label)
+def _density(ax: Axes, law: Law, k: int, bins: Array, label: str) -> None:
+    """Averaged over the histogram's own bins, so that the two are alike however narrow a mode is."""
+    if law.cdf is None:
+        levels = special.ndtr(np.linspace(-4, 4, len(LEVELS)))
+        below = np.interp(bins, law.quantile(levels)[:, k], levels)
     else:
-        step = 9 if law.noisy else 1  # a density from draws needs wider bins
-        edges = cuts[::step, k]
-        with np.errstate(divide="ignore"):
-            left.plot((edges[1:] + edges[:-1]) / 2, np.diff(levels[::step]) / np.diff(edges), CLAIMED, label=label)
+        edges = np.floor(bins) if law.discrete[k] and np.all(np.diff(bins) == 1) else bins
+        below = law.cdf(np.repeat(edges[:, None], len(law.discrete), axis=1))[:, k]
+    style = "o" if law.discrete[k] else "-"
+    ax.plot((bins[1:] + bins[:-1]) / 2, np.diff(below) / np.diff(bins), style, color=CLAIMED, label=label)
+
+
+def _ecdf(ax: Axes, law: Law, k: int, drawn: Sample, alpha: float) -> None:
+    cuts, effective = law.quantile(LEVELS), _effective(drawn)
+    levels = law.cdf(cuts)[:, k] if law.discrete[k] and law.cdf is not None else LEVELS
     if law.noisy:
         effective = 1 / (1 / effective + 1 / _effective(law.reference.columns([k])))
-    _ecdf_difference(right, levels, drawn.cdf(cuts[:, [k]])[:, 0], effective, alpha)
-    right.set_xlabel(f"probability under {'the claim' if label == 'claim' else label}")
+    _ecdf_difference(ax, levels, drawn.cdf(cuts[:, [k]])[:, 0], effective, alpha)
 
 
 def _effective(sample: Sample) -> float:
-    with np.errstate(all="ignore"):
-        return float(sample.map(lambda x: stats.rankdata(x).reshape(x.shape)).effective[0])
+    return float(sample.map(lambda x: stats.rankdata(x).reshape(x.shape)).effective[0])
 
 
 def _ecdf_difference(ax: Axes, levels: Array, shares: Array, effective: float, alpha: float) -> None:

@@ -10,6 +10,8 @@ from bayeslm import diagnostics
 from bayeslm.numerics import Array
 
 DRAWS_PER_FREEDOM = 10  # an ESS is itself estimated, about as well as a variance from a tenth as many draws
+HEAVY_WEIGHT = 5.0  # times the mean; the shape of a tail that stays below this does not matter
+HARSHEST_DISCOUNT = 0.2  # of the effective size; heavier weights than that stands for make a run unhealthy
 NEARBY = 20  # draws; repeats that close together show as autocorrelation
 SCATTERED_SHARE = 0.01  # fewer far-flung repeats than this change no standard error
 LATTICE_SHARE = 0.1  # of the gaps between values; if so many are equal, the values were rounded or lie on a grid
@@ -96,6 +98,17 @@ class Sample:
         return float(self.count**2 / (self._by_origin(np.ones((self.count, 1))) ** 2).sum())
 
     @cached_property
+    def pareto_shape(self) -> float:
+        """Of the largest weights, or of the largest numbers of copies (Vehtari et al., 2024); 0 if none is heavy."""
+        weights = self._by_origin(np.ones((self.count, 1)))[:, 0]
+        weights = weights[weights > 0]
+        if self.is_even or weights.max() < HEAVY_WEIGHT * weights.mean():
+            return 0.0
+        if self.weights is None:
+            weights += np.random.default_rng(0).random(len(weights))  # the fit cannot take ties
+        return float(1 / diagnostics.tail_orders(weights[:, None])[0])
+
+    @cached_property
     def effective(self) -> Array:
         """The effective size (k,) of each mean. It never exceeds `worth`."""
         if self.independent:
@@ -107,7 +120,9 @@ class Sample:
         terms = deviations if self.weights is None else deviations * self.weights[:, :, None]
         along_chains = (terms**2).mean(axis=(0, 1)) / self._chain_ess(terms)
         among_copies = (self._by_origin(self.flat - self.mean) ** 2).sum(axis=0) / self.count**2
-        return np.fmin(self.sd**2 / np.maximum(along_chains, among_copies), self.worth)
+        # Most runs miss the largest weights, and so look better than they are. A Pareto variance grows as 1 / (1 − 2k).
+        discount = max(1 - 2 * self.pareto_shape, HARSHEST_DISCOUNT)
+        return discount * np.fmin(self.sd**2 / np.maximum(along_chains, among_copies), self.worth)
 
     def _chain_ess(self, values: Array) -> Array:
         return np.fmin(diagnostics.ess(diagnostics.split(np.moveaxis(values, 2, 0))), self.count)

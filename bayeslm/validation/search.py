@@ -42,6 +42,10 @@ class JointDensity:
         return ", ".join(f"{name} = {value:.6g}" for name, value in zip(self.names[:most], point))
 
 
+def onto_the_simplex(points: Array) -> Array:
+    return points / points.sum(axis=1, keepdims=True)
+
+
 def robust_sd(points: Array) -> Array:
     """(m, k) -> (k,): half the width of the central 68%, or the sd where that is zero."""
     low, high = np.quantile(points, [0.1587, 0.8413], axis=0)
@@ -76,9 +80,9 @@ def climb(density: JointDensity, start: Array, directions: Array, evaluations: i
 
 
 def _outside(points: Array, draws: Array, discrete: Array) -> Array:
-    """Which points lie more than an sd beyond all the draws, in some scalar. A count may also be one beyond."""
+    """Which entries of the points (m, k) lie more than an sd beyond all the draws. A count may also be one beyond."""
     margin = np.maximum(robust_sd(draws), discrete) + 1e-9 * np.abs(draws).max(axis=0)
-    return ((points < draws.min(axis=0) - margin) | (points > draws.max(axis=0) + margin)).any(axis=1)
+    return (points < draws.min(axis=0) - margin) | (points > draws.max(axis=0) + margin)
 
 
 def _usual_floor(density: JointDensity, draws: Array) -> float:
@@ -86,10 +90,13 @@ def _usual_floor(density: JointDensity, draws: Array) -> float:
     return float(np.quantile(density.log_density(evenly(draws, 32)), 0.1, method="lower"))
 
 
-def unvisited(density: JointDensity, points: Array, draws: Array, depth: float = LOWER_MODE) -> Array | None:
-    """One of other draws `points` (m, k), if many of them lie where `draws` never went, at most `depth` nats lower."""
-    strays = points[_outside(points, draws, density.discrete)]
-    if len(strays) < STRAY_SHARE * len(points) or not len(strays):
+def unvisited(
+    density: JointDensity, points: Array, draws: Array, share: float = STRAY_SHARE, depth: float = LOWER_MODE
+) -> Array | None:
+    """One of other draws `points` (m, k), if that share lie where `draws` never went, at most `depth` nats lower."""
+    outside = _outside(points, draws, density.discrete)
+    strays = points[outside[:, outside.sum(axis=0).argmax()]]
+    if len(strays) < share * len(points):
         return None
     values = density.log_density(strays := evenly(strays, 16))
     return strays[values.argmax()] if np.median(values) > _usual_floor(density, draws) - depth else None
@@ -119,12 +126,12 @@ def far_peaks(density: JointDensity, draws: Array) -> Array:
     if not starts:
         return np.empty((0, len(centre)))
     candidates = density.snapped(np.array(starts))
-    candidates = candidates[_outside(candidates, draws, density.discrete)]
+    candidates = candidates[_outside(candidates, draws, density.discrete).any(axis=1)]
     highest = candidates[np.argsort(-density.log_density(candidates))[:CLIMBS]] if len(candidates) else candidates
     floor = _usual_floor(density, draws) - LOWER_MODE
     climbed = (climb(density, start, axes, CLIMB_EVALUATIONS) for start in highest)
     peaks = np.reshape([peak for peak, height in climbed if floor < height < np.inf], (-1, len(centre)))
-    return peaks[_outside(peaks, draws, density.discrete)]
+    return peaks[_outside(peaks, draws, density.discrete).any(axis=1)]
 
 
 def _images(centre: Array) -> Array:

@@ -1,14 +1,14 @@
 """A claim that is only a log density, up to a constant. A small ensemble sampler supplies its draws."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 from bayeslm.validation import health, search
-from bayeslm.validation.claims import Claim, LogDensity, from_sampled_law, sampled_law
+from bayeslm.validation.claims import Claim, from_sampled_law, sampled_law
 from bayeslm.validation.layout import Key
 from bayeslm.validation.sample import Sample
 from bayeslm.validation.search import JointDensity
@@ -21,44 +21,53 @@ WANTED_ESS = 4000  # as precise as a good run of the other side
 MOST_EVALUATIONS = 600_000
 JUMPS = 1000  # differences between starting points, some of which lead from one mode to another
 JUMP_SHARE = 0.2  # of the proposals
+SNAP_STEPS = 10  # the ensemble would blow a rounding error in a fixed sum up to its own size
+RUNAWAY = 1e20  # times the size of the starting points
 START_SCALES = 10.0 ** np.array([-3, -1, 0, 1, 2, 4])  # of the scatter around given points that are not enough
 
 
-def by_rows(key: Key, at_one: Callable[[Array], object]) -> LogDensity:
-    """A function of one point (k,), for many. Outside its support it may give nan, or raise as math.log does."""
+@dataclass
+class Stated:
+    """The user's log density of one point (k,). Outside its support it may give nan, or raise as math.log does."""
 
-    def value_at(point: Array) -> float:
+    key: Key
+    at_one: Callable[[Array], object]
+    last_error: Exception | None = None
+
+    def _value_at(self, point: Array) -> float:
         try:
-            value = np.asarray(at_one(point))
-        except (ArithmeticError, ValueError) as error:
-            if isinstance(error, ValueError) and not any(
-                word in str(error) for word in ("domain", "positive", "nonneg")
-            ):
-                raise
+            value = np.asarray(self.at_one(point))
+        except (ArithmeticError, IndexError, ValueError) as error:
+            self.last_error = error
             return -np.inf
         if value.size != 1 or value.dtype.kind not in "fiu":
             raise ModelError(
-                f"The function claimed for {key!r} must give one number, the log density; got {value!r}. A "
+                f"The function claimed for {self.key!r} must give one number, the log density; got {value!r}. A "
                 "conditional distribution names other entries of the claim as its arguments."
             )
         return float(value.item())
 
-    def log_density(points: Array) -> Array:
-        values = np.array([value_at(point) for point in points])
+    def __call__(self, points: Array) -> Array:
+        values = np.array([self._value_at(point) for point in points])
         return np.where(np.isnan(values), -np.inf, values)
 
-    return log_density
 
+def claim(stated: Stated, density: JointDensity, near: Array, rng: np.random.Generator, *, precise: bool) -> Claim:
+    """`density` is the stated one with what is known of its variables, and `near` (m, k) says where to start looking.
 
-def claim(key: Key, density: JointDensity, near: Array, rng: np.random.Generator, *, precise: bool) -> Claim:
-    """`near` (m, k) says where to start looking. The identity alone needs no `precise` draws."""
+    The identity alone needs no `precise` draws.
+    """
     count = max(FEWEST_WALKERS, CHAINS * len(density.names))
-    starts = _feasible(key, density, near, count, rng)
+    starts = _feasible(stated, density, near, count, rng)
     walkers = starts[rng.choice(len(starts), count, replace=len(starts) < count)]
     jumps = np.subtract(*starts[rng.integers(len(starts), size=(2, JUMPS))])
     for _ in range(WARMUP_BLOCKS):
         path = _evolved(density, walkers, jumps, BLOCK, rng)
         walkers = _without_stragglers(density, path[:, -1], rng)
+    if not np.abs(walkers).max() < RUNAWAY * (1 + np.abs(starts).max()):
+        raise ModelError(
+            f"The log density claimed for {stated.key!r} does not fall off, so it is improper. Check its signs."
+        )
     if len(peaks := search.far_peaks(density, settled := path.reshape(-1, len(density.names)))):
         jumps = np.vstack([jumps, np.resize(peaks - np.median(settled, axis=0), jumps.shape)])
         walkers = _evolved(density, walkers, jumps, BLOCK, rng)[:, -1]
@@ -70,7 +79,7 @@ def claim(key: Key, density: JointDensity, near: Array, rng: np.random.Generator
     problems = []
     if precise and health.diagnose(reference, density.names, 0, health.YOUR_RUN)[1]:
         problems.append(
-            f"The log density claimed for {key!r} could not be sampled well. Check that it is proper, or give it as a "
+            f"The log density claimed for {stated.key!r} could not be sampled well. Check that it is proper, or give it as a "
             "pm.Model with a Potential, which NUTS samples."
         )
     law = replace(sampled_law(reference), log_density=density.log_density, normalised=False, problems=problems)
@@ -81,7 +90,7 @@ def _as_chains(path: Array) -> Sample:
     return Sample(path.reshape(CHAINS, -1, path.shape[2]))
 
 
-def _feasible(key: Key, density: JointDensity, near: Array, count: int, rng: np.random.Generator) -> Array:
+def _feasible(stated: Stated, density: JointDensity, near: Array, count: int, rng: np.random.Generator) -> Array:
     """Points with a finite density: at least `count` of them, if they can be found."""
     near = np.unique(near[np.isfinite(near).all(axis=1)], axis=0)
     found = near[np.isfinite(density.log_density(near))]
@@ -94,9 +103,9 @@ def _feasible(key: Key, density: JointDensity, near: Array, count: int, rng: np.
         found = np.vstack([found, tried[np.isfinite(density.log_density(tried))]])
     if not len(found):
         raise ModelError(
-            f"The log density claimed for {key!r} is not finite at any point tried, such as {centres[0]}. It must "
-            "give the log of the density, up to a constant."
-        )
+            f"The log density claimed for {stated.key!r} is not finite at any point tried, such as {centres[0]}. "
+            "It must give the log of the density, up to a constant."
+        ) from stated.last_error
     return found
 
 
@@ -131,5 +140,7 @@ def _evolved(density: JointDensity, walkers: Array, jumps: Array, steps: int, rn
             accepted = (proposed < np.inf) & (-rng.exponential(size=half) < proposed - values[moving])
             walkers[moving[accepted]] += moves[accepted]
             values[moving[accepted]] = proposed[accepted]
+        if density.onto_constraints is not None and step % SNAP_STEPS == 0:
+            walkers = density.snapped(walkers)
         path[:, step] = walkers
     return path

@@ -144,9 +144,9 @@ def _known_layout(model: object, claim: object, route: "PyMCRoute | None") -> La
     """None if only the draws can tell what variables there are."""
     if route is not None:
         return route.layout
-    if isinstance(claim, Posterior):
-        return Layout.of_spec(claim._answer.spec)
-    return Layout.of_spec(model._spec) if isinstance(model, Model) else None
+    if isinstance(model, Model):
+        return Layout.of_spec(model._spec)
+    return Layout.of_spec(claim._answer.spec) if isinstance(claim, Posterior) else None
 
 
 def _expected(layout: Layout | None, claim: object) -> Expected:

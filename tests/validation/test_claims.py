@@ -82,6 +82,14 @@ def test_one_joint_posterior_however_it_is_written(claim):
     assert "value-spread correlation" in faults(judge(claim, shuffled(draws, "m")))
 
 
+def test_counts_reach_a_function_as_integers_and_shares_keep_their_sum():
+    rng, centres = np.random.default_rng(0), np.array([-1.0, 0.0, 2.0])
+    k = rng.binomial(2, 0.4, SHAPE)
+    claim = {"k": stats.binom(2, 0.4), "x": lambda k: stats.norm(centres[k])}
+    assert judge(claim, {"k": k, "x": rng.normal(centres[k])}).verdict == "agree"
+    assert judge({"p": lambda p: np.log(p) @ [1, 2, 3]}, {"p": rng.dirichlet([2, 3, 4], SHAPE)}).verdict == "agree"
+
+
 def test_a_conditional_of_a_vector():
     claim = {"v": stats.invgamma(5, scale=4), "m": lambda v: stats.multivariate_normal([1, 1], v / 3)}
     assert judge(claim, normal_inverse_gamma(0, 2)).verdict == "agree"
@@ -99,6 +107,7 @@ def test_a_conditional_of_a_vector():
         ({"v": stats.norm(), "m": lambda v: stats.norm(0, v)}, "cannot be drawn from"),
         ({"v": stats.gamma(2), "m": lambda v: stats.norm([0, 0], v)}, "shape"),
         ({"m": lambda s: stats.norm(0, s)}, "must give one number"),
+        ({"m": lambda m: 0.0}, "improper"),
         ({"m": lambda m: -np.inf}, "not finite at any point"),
     ],
 )
