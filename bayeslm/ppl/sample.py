@@ -19,6 +19,8 @@ from bayeslm.parallel import threads
 from bayeslm.spec import Spec
 from bayeslm.spec.basis import Basis, extra_start
 
+CHAINS = 4
+
 
 def lean(model: pm.Model) -> pm.Model:
     """A model of ours without the checks that its transforms and walls make needless, which compiles sooner."""
@@ -39,7 +41,7 @@ def nuts(model: pm.Model, **keywords: Any) -> xr.DataTree:
     seed = keywords.pop("seed", keywords.pop("random_seed", None))
     if isinstance(seed, np.random.Generator):
         seed = integer_seed(seed)
-    return pm.sample(model=model, random_seed=seed, **{"chains": 4} | keywords)
+    return pm.sample(model=model, random_seed=seed, **{"chains": CHAINS} | keywords)
 
 
 @contextmanager

@@ -36,12 +36,8 @@ PYMC_RUN = Advice(
 def unusable(draws: Array, names: Sequence[str], may_be_constant: Array) -> str | None:
     """Why nothing at all can be computed from draws (chain, draw, k)."""
     chains, length = draws.shape[:2]
-    if (chains > length and length < SHORTEST_CHAIN and chains >= SHORTEST_CHAIN) or _runs_across_chains(draws):
-        return (
-            f"The draws were read as {chains:,} chains of {length:,} draws, but the axes seem to be "
-            "(draw, chain, ...), like emcee's (step, walker, dim). Give array.swapaxes(0, 1), or array[None] if it is "
-            "one chain of vectors."
-        )
+    if length < SHORTEST_CHAIN <= chains or _runs_across_chains(draws):
+        return swapped_axes(chains, length, "seem to be")
     if length < SHORTEST_CHAIN or not chains:
         return f"The chains have only {length} draws. Give (chain, draw, ...) arrays with hundreds of draws a chain."
     if (bad := ~np.isfinite(draws).all(axis=1)).any():
@@ -59,6 +55,13 @@ def unusable(draws: Array, names: Sequence[str], may_be_constant: Array) -> str 
     if len({chain.tobytes() for chain in moving}) < len(moving):
         return "Some chains are identical. Give each chain its own seed."
     return None
+
+
+def swapped_axes(chains: int, length: int, certainty: str) -> str:
+    return (
+        f"The draws were read as {chains:,} chains of {length:,} draws, but the axes {certainty} (draw, chain, ...), "
+        "like emcee's (step, walker, dim). Give array.swapaxes(0, 1), or array[None] if it is one chain of vectors."
+    )
 
 
 def _runs_across_chains(draws: Array) -> bool:

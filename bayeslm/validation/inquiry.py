@@ -213,9 +213,8 @@ class Inquiry:
 
     def _given_run(self, claims: Sequence[Claim]) -> Run:
         assert self.given is not None
-        run = runs.examined(
-            self.given, self.layout, claims, self.free if claims else list(self.layout.owner), health.YOUR_RUN
-        )
+        others = self.free if claims else list(self.layout.owner)
+        run = runs.examined(self.given, self.layout, claims, others, health.YOUR_RUN)
         return runs.compared(run, claims, self.standard.allow)
 
     def _own_run(
@@ -274,6 +273,9 @@ class Inquiry:
     def _notes_on(self, run: Run) -> Iterator[str]:
         if self.given is None or run.sample is None:
             return
+        chains, length = run.sample.values.shape[:2]
+        if chains > length:
+            yield health.swapped_axes(chains, length, "may be")
         if self.given.weight_name is not None:
             name = self.given.weight_name
             yield f"The draws are weighted by {name!r}, and worth {run.sample.worth:,.0f} of equal weight."

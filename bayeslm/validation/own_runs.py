@@ -13,7 +13,6 @@ from bayeslm.validation import claims as claiming
 from bayeslm.validation import health, runs, search
 from bayeslm.validation.claims import Claim
 from bayeslm.validation.draws import Draws
-from bayeslm.validation.marginals import Marginals
 from bayeslm.validation.runs import Run
 from bayeslm.validation.standard import Standard
 
@@ -49,44 +48,42 @@ class Runner:
 
     def as_reference(self, given: Draws) -> tuple[OwnRun, list[Claim]]:
         """A run, and what it claims about the scalars that the given draws hold; no claim if it is unusable."""
-        layout, names = self.route.layout, shared_scalars(self.route, given)
-        placeholder = Claim(names=names, mean=np.zeros(len(names)), sd=np.zeros(len(names)), mode=np.zeros(len(names)))
-        claims: list[Claim] = []
+        names = shared_scalars(self.route, given)
+
+        def claims_of(run: Run) -> list[Claim]:
+            if run.sample is None:
+                return []
+            law = claiming.sampled_law(run.sample.columns(slice(len(names))))
+            return [replace(claiming.from_sampled_law(names, law), author="pymc")]
 
         def judge(draws: Draws) -> Run:
-            run = runs.examined(draws, layout, [placeholder], self.route.free, health.PYMC_RUN)
-            claims.clear()
-            if run.sample is None:
-                return run
-            sample = run.sample.columns(slice(len(names)))
-            claims.append(replace(claiming.from_sampled_law(names, claiming.sampled_law(sample)), author="pymc"))
+            run = runs.examined(draws, self.route.layout, [], self.route.free, health.PYMC_RUN, required=names)
             # Held against itself, it shows the precision that it and a run like it would reach together.
-            return replace(run, comparisons=Marginals(claims[0], sample, 0.0).comparisons())
+            return runs.compared(run, claims_of(run), 0.0)
 
-        return self._best(judge, once=False), claims
+        own = self._best(judge, once=False)
+        return own, claims_of(own.run)
 
     def _best(self, judge: Callable[[Draws], Run], once: bool) -> OwnRun:
         """Run again while the run is unhealthy or imprecise. Its differences play no part, so they are tested once."""
-        from bayeslm.validation.routes import ATTEMPTS
-
         route, run = self.route, Run()
         surveys = [np.empty((0, len(route.free)))]
         bars.rename("sampling with PyMC")
         try:
             for draws in route.runs(self.seed, self.sample_kwargs):
-                bars.report(len(surveys), len(ATTEMPTS))
                 run = judge(draws)
                 surveys.append(draws.points(route.layout, route.free, search.SURVEYED_DRAWS))
-                worst = np.nanmax([0.0, *(each.mcse_sd for each in run.comparisons)])
-                if once or (
-                    not run.problems and worst * self.standard.margin < PRECISION_SHARE * self.standard.tolerance
-                ):
+                if once or (not run.problems and self._is_precise(run)):
                     break
         except FitError as error:
             run = run.doubted(f"{error} Check the model with model.debug().")
         if run.sample is not None and not once:
             run = self._with_other_evidence(run, surveys[-1], surveys[1:-1])
         return OwnRun(run, surveys[-1], np.vstack(surveys))
+
+    def _is_precise(self, run: Run) -> bool:
+        worst = np.nanmax([0.0, *(each.mcse_sd for each in run.comparisons)])
+        return bool(worst * self.standard.margin < PRECISION_SHARE * self.standard.tolerance)
 
     def _with_other_evidence(self, run: Run, points: Array, earlier: Sequence[Array]) -> Run:
         """Chains that all sit in one mode look healthy. An earlier run or a search may know of another."""

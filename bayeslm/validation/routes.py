@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bayeslm import progress as bars
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array
 from bayeslm.ppl import build, density, sample, support
@@ -90,28 +91,36 @@ class PyMCRoute:
 
         NUTS needs gradients, and takes every visit to a hard bound for a divergence. Slice sampling then stands in.
         """
-        model = sample.lean(build.build(self.spec)) if self.spec else self.model
-        starts_outside = self.spec is None and not np.isfinite(self.density(self.density.initial_point())[0])
-        slices = starts_outside or (self.spec is None and not sample.has_gradient(model))
-        for number, attempt in enumerate(ATTEMPTS[:1] if "draws" in sample_kwargs else ATTEMPTS):
-            keywords = {"draws": attempt.draws, "target_accept": attempt.target_accept, "seed": seed + number}
-            if "random_seed" in sample_kwargs:
-                del keywords["seed"]
-            starts: object = sample.starting_values(self.spec) if self.spec else None
-            if starts_outside and "initvals" not in sample_kwargs:
-                starts = self._feasible_starts(sample_kwargs.get("chains", 4), seed + number)
-            draws = self._sampled(model, slices, keywords | {"initvals": starts}, sample_kwargs)
+        slices = self._starts_outside or (self.spec is None and not sample.has_gradient(self.model))
+        for number, attempt in enumerate(ATTEMPTS):
+            bars.report(number, len(ATTEMPTS))
+            draws = self._run(attempt, slices, seed + number, sample_kwargs)
+            yield draws
             if draws.divergences and not slices and self._meets_a_bound(draws):
                 slices = True
-                if "draws" in sample_kwargs and "step" not in sample_kwargs:  # there will be no next attempt
-                    draws = self._sampled(model, slices, keywords | {"initvals": starts}, sample_kwargs)
-            yield draws
+            elif "draws" in sample_kwargs and not draws.divergences:  # another run would be just the same
+                return
 
-    def _sampled(
-        self, model: "pm.Model", slices: bool, keywords: Mapping[str, object], sample_kwargs: Mapping[str, object]
-    ) -> Draws:
+    @cached_property
+    def _sampled_model(self) -> "pm.Model":
+        return sample.lean(build.build(self.spec)) if self.spec else self.model
+
+    @cached_property
+    def _starts_outside(self) -> bool:
+        """Whether PyMC's own starting point is beyond a hard bound."""
+        return self.spec is None and not np.isfinite(self.density(self.density.initial_point())[0])
+
+    def _run(self, attempt: Attempt, slices: bool, seed: int, sample_kwargs: Mapping[str, object]) -> Draws:
+        keywords = {
+            "draws": attempt.draws,
+            "target_accept": attempt.target_accept,
+            "random_seed": seed,
+            **sample_kwargs,
+        }
+        if "initvals" not in keywords:
+            keywords["initvals"] = self._starts(keywords.get("chains"), seed)
         try:
-            tree = sample.quietly(model, slices=slices, **{**keywords, **sample_kwargs})
+            tree = sample.quietly(self._sampled_model, slices=slices, **keywords)
         except (TypeError, ValueError, AttributeError, KeyError) as error:
             if not sample_kwargs:
                 raise
@@ -120,8 +129,13 @@ class PyMCRoute:
             ) from error
         return reading.read(tree, reading.Expected(self.layout.shapes, complete=True))
 
-    def _feasible_starts(self, chains: object, seed: int) -> list[dict[str, Array]]:
-        count = chains if isinstance(chains, int) and chains > 0 else 1
+    def _starts(self, chains: object, seed: int) -> dict[str, float] | list[dict[str, Array]] | None:
+        """For all chains, or for each; None leaves them to PyMC."""
+        if self.spec is not None:
+            return sample.starting_values(self.spec)
+        if not self._starts_outside:
+            return None
+        count = chains if isinstance(chains, int) and chains > 0 else sample.CHAINS
         points = support.feasible_points(self.density, count, np.random.default_rng(seed))
         if not (found := len(points[self.density.free[0]])):
             raise FitError(

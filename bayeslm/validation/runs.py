@@ -40,12 +40,17 @@ class Run:
 
 
 def examined(
-    draws: Draws, layout: Layout, claims: Sequence[Claim], others: Sequence[str], advice: health.Advice
+    draws: Draws,
+    layout: Layout,
+    claims: Sequence[Claim],
+    others: Sequence[str],
+    advice: health.Advice,
+    required: Sequence[str] = (),
 ) -> Run:
-    """The draws' health in the claimed scalars, and in those `others` that they hold."""
-    claimed = [name for claim in claims for name in claim.names]
+    """The draws' health in the claimed scalars, in the `required` ones, and in those `others` that they hold."""
+    judged = [*(name for claim in claims for name in claim.names), *required]
     present = (name for name in others if draws.has(layout, name))
-    names = list(dict.fromkeys([*claimed, *present]))[: len(claimed) + MOST_UNCLAIMED]
+    names = list(dict.fromkeys([*judged, *present]))[: len(judged) + MOST_UNCLAIMED]
     values = draws.scalars(layout, names)
     if draws.weights is not None:  # a draw without weight may be anything, even nan
         void = (draws.weights == 0)[:, :, None] & ~np.isfinite(values)
@@ -57,8 +62,8 @@ def examined(
     if problem := health.unusable(values, names, may_be_constant):
         return Run(draws=draws, problems=[problem])
     sample = Sample(values, draws.weights)
-    origins = origins_of(sample.flat[:, : len(claimed)]) if claimed else None
-    if origins is None and len(names) > len(claimed):
+    origins = origins_of(sample.flat[:, : len(judged)]) if judged else None
+    if origins is None and len(names) > len(judged):
         origins = origins_of(sample.flat)
     sample = replace(sample, origins=origins)
     diagnostics, problems = health.diagnose(sample, names, draws.divergences or 0, advice)

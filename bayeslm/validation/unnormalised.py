@@ -65,9 +65,7 @@ def claim(stated: Stated, density: JointDensity, near: Array, rng: np.random.Gen
         path = _evolved(density, walkers, jumps, BLOCK, rng)
         walkers = _without_stragglers(density, path[:, -1], rng)
     if not np.abs(walkers).max() < RUNAWAY * (1 + np.abs(starts).max()):
-        raise ModelError(
-            f"The log density claimed for {stated.key!r} does not fall off, so it is improper. Check its signs."
-        )
+        raise ModelError(f"The log density claimed for {stated.key!r} is improper: it does not fall off. Check it.")
     if len(peaks := search.far_peaks(density, settled := path.reshape(-1, len(density.names)))):
         jumps = np.vstack([jumps, np.resize(peaks - np.median(settled, axis=0), jumps.shape)])
         walkers = _evolved(density, walkers, jumps, BLOCK, rng)[:, -1]
