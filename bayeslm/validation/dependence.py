@@ -4,7 +4,7 @@ Every pair counts as a test, but only those that look worst get a standard error
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -21,17 +21,24 @@ SCREENED_SCORE_PAIRS = 25  # for each statistic of the scores, where the worst a
 LARGEST_SCORE = 3.0  # keeps a single far draw from deciding a test
 
 
+class Features(NamedTuple):
+    """Of each scalar: the Normal score of its rank, and the size of that score. Both are standardised."""
+
+    value: Sample
+    spread: Sample
+
+
 class ScoreStatistic(NamedTuple):
-    """A correlation between Normal scores of ranks, or their sizes, which exists whatever the tails."""
+    """A correlation between a feature of one scalar and a feature of another, which exists whatever the tails."""
 
     name: str
-    first_is_spread: bool
-    second_is_spread: bool
+    first: Literal["value", "spread"]
+    second: Literal["value", "spread"]
 
 
-CONCORDANCE = ScoreStatistic("concordance", False, False)
-VALUE_AND_SPREAD = ScoreStatistic("value-spread correlation", False, True)
-SPREADS = ScoreStatistic("spread correlation", True, True)
+CONCORDANCE = ScoreStatistic("concordance", "value", "value")
+VALUE_AND_SPREAD = ScoreStatistic("value-spread correlation", "value", "spread")
+SPREADS = ScoreStatistic("spread correlation", "spread", "spread")
 
 
 def compare(marginals: Marginals) -> tuple[list[Comparison], int]:
@@ -98,21 +105,20 @@ def normal_scores(draws: Sample, reference: Sample) -> tuple[Sample, Sample]:
     return draws.map(scores), reference.map(scores)
 
 
-def _features(scores: Sample) -> dict[bool, Sample]:
-    """The standardised scores, and under True their standardised sizes. One that never changes is zero."""
-
+def _features(scores: Sample) -> Features:
     def standardised(sample: Sample) -> Sample:
+        """One that never changes becomes zero."""
         return sample.map(lambda x: np.where(sample.sd > 1e-9, (x - sample.mean) / sample.sd, 0))
 
-    return {False: standardised(scores), True: standardised(scores.map(np.abs))}
+    return Features(value=standardised(scores), spread=standardised(scores.map(np.abs)))
 
 
 def _score_correlations(
-    marginals: Marginals, statistic: ScoreStatistic, features: list[dict[bool, Sample]], pairs: Array
+    marginals: Marginals, statistic: ScoreStatistic, features: list[Features], pairs: Array
 ) -> Iterator[Comparison]:
     if not pairs.any():
         return
-    factors = [(side[statistic.first_is_spread], side[statistic.second_is_spread]) for side in features]
+    factors = [(getattr(side, statistic.first), getattr(side, statistic.second)) for side in features]
     seen, claimed = (first.cross_moments(first.flat, second.flat) for first, second in factors)
     i, j = _worst(np.abs(seen - claimed), pairs, SCREENED_SCORE_PAIRS)
 

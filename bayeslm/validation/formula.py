@@ -92,8 +92,8 @@ def check(formula: Formula, model: JointDensity, visited: Array, allow: float, r
     model = _turning_angles(model, formula)
     own = search.evenly(formula.draws[np.argsort(formula.draws[:, 0])], 2 * OWN_POINTS + 1)[1::2]
     points = np.vstack([rng.permutation(own), model.snapped(_probes(formula, model, visited, rng))])
-    points = points[~_at_an_end(formula, points, model.discrete)]
-    found = _Comparison(formula, model, points, model.log_density(points), formula.log_density(points))
+    claimed = np.where(_at_an_end(formula, points, model.discrete), np.nan, formula.log_density(points))
+    found = _Gaps(formula, model, points, model.log_density(points), claimed)
     outcome = found.judged(allow, rng)
     if outcome.passed is not True and not formula.is_joint and not found.factorises(outcome.tolerance, rng):
         return ONLY_MARGINALS
@@ -143,14 +143,14 @@ def _at_an_end(formula: Formula, points: Array, discrete: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _Comparison:
+class _Gaps:
     """The two log densities at the claim's own draws, which come first, and at the probes."""
 
     formula: Formula
     model: JointDensity
     points: Array
     modelled: Array
-    claimed: Array
+    claimed: Array  # nan where it is not to be judged
 
     @cached_property
     def usable(self) -> Array:

@@ -42,6 +42,8 @@ RUN_IN_DOUBT = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inquiry:
+    """One call of `validate`, with its arguments read. There is an `about_` method for each kind of claim."""
+
     layout: Layout
     route: "PyMCRoute | None"
     spec: Spec | None  # of the model, if it is bayeslm's
@@ -77,21 +79,13 @@ class Inquiry:
         claim = self._claim_of(answer)
         notes = [f"The claim is bayeslm's posterior: {method(answer)}."]
         check: IdentityCheck | None = None
-        if isinstance(answer, Exact):
-            side = Side("exact", "the exact posterior")
-            if self.route is not None or (self.spec is not None and self.spec is not answer.spec):
-                check = self._formula_check([claim])
-        else:
-            assert isinstance(answer, Sampled)
-            side = (
-                Side("Laplace", "the approximation")
-                if isinstance(answer, Laplace)
-                else Side("fit()", "the sampled fit")
-            )
+        if isinstance(answer, Sampled):
             check = self._engine_check(answer, claim)
             if answer.sampler == "nuts":
                 notes.append("PyMC's NUTS made that answer too, so only the density identity is an independent check.")
-        evidence = self._gathered([claim], side, check, notes)
+        elif self.route is not None or self.spec is not answer.spec:
+            check = self._formula_check([claim])
+        evidence = self._gathered([claim], _answer_side(answer), check, notes)
         return replace(evidence, model_faults=list(self._model_faults(answer, claim, evidence.identity)))
 
     def _model_faults(self, answer: Answer, claim: Claim, identity: Identity | None) -> Iterator[str]:
@@ -133,7 +127,8 @@ class Inquiry:
         run, draws_side, points = Run(), YOUR_DRAWS, None
         if self.given is not None:
             run = self._given_run(claims)
-            points = self._given_points() if run.sample is not None and self._given_covers_the_model else None
+            if self.route is not None and run.sample is not None and self._given_covers_the_model:
+                points = self._given_points()
         elif self.mcmc:
             own, identity = self._own_run(claims, check, identity)
             run, draws_side = own.run, _pymc_side(own.run)
@@ -281,6 +276,12 @@ class Inquiry:
             yield f"The draws are weighted by {name!r}, and worth {run.sample.worth:,.0f} of equal weight."
         elif run.sample.origins is not None:
             yield f"The draws repeat, as after resampling, and are worth {run.sample.worth:,.0f} distinct ones."
+
+
+def _answer_side(answer: Answer) -> Side:
+    if isinstance(answer, Exact):
+        return Side("exact", "the exact posterior")
+    return Side("Laplace", "the approximation") if isinstance(answer, Laplace) else Side("fit()", "the sampled fit")
 
 
 def _pymc_side(run: Run) -> Side:

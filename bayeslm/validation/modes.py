@@ -13,6 +13,7 @@ MODE_TOLERANCE = 0.01  # posterior sds
 FIRST_LOOK = 2e-3  # sds; if nothing that near is higher, there is no need to climb
 EVALUATIONS = 5000
 RIVALS = 32
+NEAR_POINTS = 200  # stand in for draws, to say where the search for other modes need not look
 FAR_DRAW = 20  # sds; draws beyond it would dominate the principal axes
 TRIED_LENGTHS = 2.0 ** np.arange(-40, 41, 2)
 
@@ -32,6 +33,9 @@ def compare(
         directions, scale = _principal_axes(draws, density.discrete)
     neighbours = np.eye(len(start))[density.discrete]
     rivals = initial[None] if draws is None else search.evenly(draws, RIVALS)
+    if draws is None and density.handwritten and len(directions):  # the claim may be of a lower mode
+        around = start + np.random.default_rng(0).standard_normal((NEAR_POINTS, len(directions))) @ directions
+        rivals = np.vstack([rivals, search.far_peaks(density, density.snapped(around))])
     best, height = _highest(density, np.vstack([start, rivals, start + neighbours, start - neighbours]), directions)
     scale, limit = np.where(scale > 0, scale, 1), max(MODE_TOLERANCE, allow)
     errors = (best - start) / scale

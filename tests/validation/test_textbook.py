@@ -71,6 +71,12 @@ def test_a_claim_with_one_of_two_modes(folded):
     assert alone(folded, {"mu": BOTH_MODES}).verdict == "agree"
 
 
+def test_a_claimed_mode_must_be_the_highest():
+    with pm.Model() as model:
+        pm.Normal("y", abs(pm.Normal("mu", 1, 1)), 1, observed=np.full(99, 5.0))
+    assert [alone(model, {"mu": blm.Moments(mode=mode)}).verdict for mode in (4.96, -4.94)] == ["agree", "disagree"]
+
+
 def test_evidence_from_every_run_counts(monkeypatch):
     with pm.Model() as model:  # between the modes nothing rises, so that no search finds the second
         mu = pm.Flat("mu")
