@@ -6,7 +6,9 @@ from bayeslm.numerics import Array
 from bayeslm.ppl.density import Density, Points
 
 TRIES = 32  # points tried at each distance
-DISTANCES = 2.0 ** np.arange(31)  # from PyMC's own start, in the sampler's coordinates; a count may be a billion away
+# From PyMC's own start, in the sampler's coordinates. A count may be a billion away, and a narrow gap between two
+# bounds takes many tries nearby.
+DISTANCES = 2.0 ** np.append(np.arange(31), np.tile(np.arange(8), 40))
 OVERSHOOT = 1.2  # a run presses against a hard bound, so its extremes need little stretching to cross one
 
 

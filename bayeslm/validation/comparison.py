@@ -49,9 +49,9 @@ def two_sided(z: Array, freedom: Array) -> Array:
     return 2 * special.stdtr(freedom, -np.abs(z))
 
 
-def difference(drawn: Sample, reference: Sample | None, exact: Array | None, widen: Array | float = 1.0) -> Difference:
+def difference(drawn: Sample, reference: Sample | None, exact: Array | None, least_sd: Array | float = 0) -> Difference:
     """Both samples hold the statistics. Without `exact` expectations, the reference gives them, with its own error."""
-    sd, variance = drawn.sd * widen, np.zeros(1)
+    sd, variance = np.maximum(drawn.sd, least_sd), np.zeros(1)
     if reference is not None:
         sd = np.maximum(sd, reference.sd)
         if exact is None:

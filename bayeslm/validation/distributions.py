@@ -25,6 +25,7 @@ type SciPy = Any  # SciPy's frozen distributions have no public base class
 
 FAR_LEVELS = np.array([1e-4, 1e-6, 1e-8])  # equal ratios, far enough out for a power law to show
 ORDER_MARGIN = 0.98  # so that a tail of order exactly 2 or 4 counts as lacking that moment
+UNTESTABLE_KURTOSIS = 100  # the sd then rests on events that a run may never see, as if it had no fourth moment
 MOMENT_ERRORS = 8  # standard errors by which SciPy's moments may differ from its own draws
 
 
@@ -165,7 +166,9 @@ class Univariate:
         # SciPy takes seconds to integrate an angle's moments.
         stated = (reference.mean, reference.sd**2, np.zeros(1)) if self.is_angle else self.frozen.stats(moments="mvk")
         mean, variance, kurtosis = map(each, stated)
-        lacking = np.select([~(np.isfinite(variance) & (variance >= 0)), ~np.isfinite(kurtosis)], [2.0, 4.0], np.inf)
+        lacking = np.select(
+            [~(np.isfinite(variance) & (variance >= 0)), ~(kurtosis < UNTESTABLE_KURTOSIS)], [2.0, 4.0], np.inf
+        )
         tails = np.minimum(lacking, self.tail_orders())
         mean, sd = np.where(tails > 1, mean, np.nan), np.where(tails > 2, np.sqrt(variance), np.inf)
         # SciPy integrates numerically where it has no formula, which may miss a narrow mode.

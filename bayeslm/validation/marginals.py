@@ -1,6 +1,6 @@
 """Tests on each scalar's draws: its mean, sd, quantiles and support."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from scipy import special
 from bayeslm import diagnostics
 from bayeslm.numerics import Array
 from bayeslm.validation.claims import Claim, Law
-from bayeslm.validation.comparison import Comparison, Difference, difference, two_sided
+from bayeslm.validation.comparison import Comparison, difference, two_sided
 from bayeslm.validation.sample import Sample
 
 LEVELS = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
@@ -18,6 +18,7 @@ LOWER_QUARTILE, MEDIAN, UPPER_QUARTILE = 2, 3, 4  # among the levels
 IQR_PER_SD = 1.349
 QUARTILE_CORRELATION = 1 / 3  # between the errors of the two sample quartiles
 TAIL_BENEFIT = 4 / 3  # of the doubt: whoever claims a moment also claims that it exists
+SHORTFALL_POWER = 6  # keeps false alarms within alpha for skewed draws
 SUPPORT_SLACK = 1e-5  # relative to an end that was typed to six digits
 MOST_SUPPORT_SLACK = 0.01  # sds
 
@@ -68,9 +69,6 @@ class Marginals:
     def _moments(self) -> Iterator[Comparison]:
         claim, draws, scale, law = self.claim, self.draws, self.scale, self.claim.law
         centre = np.where(np.isfinite(claim.mean), claim.mean, draws.mean)
-        exact = law is None or not law.noisy
-        # Without a claimed distribution, a run that saw too little of the tails would understate its own error.
-        shortfall = np.maximum(scale / draws.sd, 1) if law is None else np.ones(len(scale))
 
         def standardised(sample: Sample) -> Sample:
             return sample.map(lambda x: (x - centre) / scale)
@@ -78,19 +76,23 @@ class Marginals:
         def squares(sample: Sample) -> Sample:
             return sample.map(lambda x: ((x - sample.mean) / scale) ** 2)
 
-        def compared(statistic: Callable[[Sample], Sample], expected: float, widen: Array) -> Difference:
-            reference = None if law is None else statistic(law.reference)
-            return difference(statistic(draws), reference, np.full(len(scale), expected) if exact else None, widen)
+        def expected(value: float) -> Array | None:
+            return None if law is not None and law.noisy else np.full(len(scale), value)
 
-        means = compared(standardised, 0.0, shortfall)
+        reference = None if law is None else law.reference
+        claimed_sd = np.where(np.isfinite(claim.sd), claim.sd / scale, 0)
+        means = difference(standardised(draws), reference and standardised(reference), expected(0), claimed_sd)
         shifts = (draws.mean - centre) / scale
         z, p_values = means.z, means.p_values(shifts, self.allow)
         for k in np.flatnonzero(np.isfinite(claim.mean) & (self.tails > 2)):
             name = (claim.names[k],)
             yield Comparison(name, "mean", claim.mean[k], draws.mean[k], shifts[k], z[k], p_values[k], means.error[k])
 
-        # The error of a variance rests on the fourth moment, which falls short by far more than the sd does.
-        variances = compared(squares, 1.0, shortfall**6)
+        # With no claimed distribution to go by, a run that saw too little of the tails would understate its own error.
+        # That rests on the fourth moment, which falls short by far more than the sd does.
+        drawn = squares(draws)
+        least_sd = drawn.sd * np.maximum(scale / draws.sd, 1) ** SHORTFALL_POWER if law is None else 0
+        variances = difference(drawn, reference and squares(reference), expected(1), least_sd)
         stretches = (draws.sd - claim.sd) / scale
         z, p_values = variances.z, variances.p_values(stretches, self.allow)
         for k in np.flatnonzero(np.isfinite(claim.sd) & (claim.sd > 0) & (self.tails > 4)):

@@ -77,8 +77,8 @@ def claim(stated: Stated, density: JointDensity, near: Array, rng: np.random.Gen
     problems = []
     if precise and health.diagnose(reference, density.names, 0, health.YOUR_RUN)[1]:
         problems.append(
-            f"The log density claimed for {stated.key!r} could not be sampled well. Check that it is proper, or give it as a "
-            "pm.Model with a Potential, which NUTS samples."
+            f"The log density claimed for {stated.key!r} could not be sampled well. Check that it is proper, or "
+            "give it as a pm.Model with a Potential, which NUTS samples."
         )
     law = replace(sampled_law(reference), log_density=density.log_density, normalised=False, problems=problems)
     return from_sampled_law(density.names, law)

@@ -151,6 +151,10 @@ def test_an_infinite_sd_is_not_tested_whatever_scipy_reports(claim):
     assert not {"mean", "sd"} & set(report.table["statistic"])
 
 
+def test_an_event_too_rare_for_the_run_to_see():
+    assert judge({"k": stats.bernoulli(1e-6)}, {"k": np.zeros(SHAPE)}).verdict == "agree"
+
+
 def test_a_huge_sd_reported_for_an_infinite_one():
     class Pareto(type(stats.pareto)):
         def _stats(self, b):

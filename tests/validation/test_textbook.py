@@ -229,6 +229,13 @@ def test_a_bound_set_by_the_data(largest):
     blm.testing.assert_agrees(model, claim={"theta": stats.pareto(7, scale=largest)})
 
 
+def test_a_narrow_gap_between_two_bounds():
+    with pm.Model() as model:
+        centre = pm.Normal("centre", 0, 5)
+        pm.Uniform("y", centre - 1, centre + 1, observed=[2.2, 3.0, 4.1])
+    blm.testing.assert_agrees(model, claim={"centre": stats.truncnorm(3.1 / 5, 3.2 / 5, scale=5)})
+
+
 def test_the_binomials_number_of_trials():
     with pm.Model() as model:
         pm.Binomial("y", pm.Poisson("N", 10), 0.5, observed=25)
