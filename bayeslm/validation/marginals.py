@@ -18,7 +18,8 @@ LOWER_QUARTILE, MEDIAN, UPPER_QUARTILE = 2, 3, 4  # among the levels
 IQR_PER_SD = 1.349
 QUARTILE_CORRELATION = 1 / 3  # between the errors of the two sample quartiles
 TAIL_BENEFIT = 4 / 3  # of the doubt: whoever claims a moment also claims that it exists
-SHORTFALL_POWER = 6  # keeps false alarms within alpha for skewed draws
+SHORTFALL_POWER = 6  # generous, since a false alarm costs more than a little lost power
+MOST_SHORTFALL = 1.5  # of the draws' sd; a greater one is the claim's fault, and not a matter of unseen tails
 SUPPORT_SLACK = 1e-5  # relative to an end that was typed to six digits
 MOST_SUPPORT_SLACK = 0.01  # sds
 
@@ -91,7 +92,7 @@ class Marginals:
         # With no claimed distribution to go by, a run that saw too little of the tails would understate its own error.
         # That rests on the fourth moment, which falls short by far more than the sd does.
         drawn = squares(draws)
-        least_sd = drawn.sd * np.maximum(scale / draws.sd, 1) ** SHORTFALL_POWER if law is None else 0
+        least_sd = drawn.sd * np.clip(scale / draws.sd, 1, MOST_SHORTFALL) ** SHORTFALL_POWER if law is None else 0
         variances = difference(drawn, reference and squares(reference), expected(1), least_sd)
         stretches = (draws.sd - claim.sd) / scale
         z, p_values = variances.z, variances.p_values(stretches, self.allow)

@@ -87,6 +87,7 @@ def test_plain_numbers_at_any_scale(scale):
     draws = normal(0)[..., 0] * scale
     assert judge(draws, {"x": blm.Moments(mean=0, sd=scale)}).verdict == "agree"
     assert judge(draws, {"x": blm.Moments(sd=1.15 * scale)}).verdict == "disagree"
+    assert judge(draws, {"x": blm.Moments(sd=3 * scale)}).verdict == "disagree"
     assert judge(draws, {"x": 0.2 * scale}).verdict == "disagree"
     assert judge(draws, {"x": blm.Moments(mode=0)}).verdict == "inconclusive"
 
