@@ -44,7 +44,8 @@ class Beta(Family):
         return rng.beta(np.maximum(mean * kappa, tiny), np.maximum((1 - mean) * kappa, tiny))
 
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
-        return {"kappa": LogNormal(2.5, 2.5)}
+        # Proportions near 0 or 1 need a larger precision for the same relative spread.
+        return {"kappa": LogNormal(2.5 - np.log(4 * scales.mean * (1 - scales.mean)), 2.5)}
 
     def pymc(self, pm: Any, pt: Any, s: Any, kappa: Any) -> tuple[Any, dict[str, Any]]:
         s = pt.clip(s, -FAR, FAR)

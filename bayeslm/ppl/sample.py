@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
+import xarray as xr
 
 from bayeslm.errors import FitError
 from bayeslm.numerics import integer_seed
@@ -17,8 +19,10 @@ from bayeslm.parallel import threads
 from bayeslm.spec import Spec
 from bayeslm.spec.basis import Basis, extra_start
 
+CHAINS = 4
 
-def lean(model: Any) -> Any:
+
+def lean(model: pm.Model) -> pm.Model:
     """A model of ours without the checks that its transforms and walls make needless, which compiles sooner."""
     model.check_bounds = False
     return model
@@ -32,12 +36,12 @@ def starting_values(spec: Spec) -> dict[str, float]:
     return values if spec.variable == "beta" else values | {spec.variable: Basis.of(spec).start[0]}
 
 
-def nuts(model: Any, **keywords: Any) -> Any:
+def nuts(model: pm.Model, **keywords: Any) -> xr.DataTree:
     """`pm.sample`, with four chains unless told otherwise. `seed` is another name for `random_seed`."""
     seed = keywords.pop("seed", keywords.pop("random_seed", None))
     if isinstance(seed, np.random.Generator):
         seed = integer_seed(seed)
-    return pm.sample(model=model, random_seed=seed, **{"chains": 4} | keywords)
+    return pm.sample(model=model, random_seed=seed, **{"chains": CHAINS} | keywords)
 
 
 @contextmanager
@@ -73,21 +77,33 @@ def _interruptible() -> Iterator[None]:
             raise KeyboardInterrupt from None
 
 
-def quietly(model: Any, *, slices: bool = False, **keywords: Any) -> Any:
+def quietly(model: pm.Model, *, slices: bool = False, **keywords: Any) -> xr.DataTree:
     """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
-    keywords |= {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
+    defaults = {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
     with _hushed(), _interruptible():
-        if slices or model.discrete_value_vars:
+        if slices and model.continuous_value_vars:
+            keywords.setdefault("step", pm.Slice(model.continuous_value_vars, model=model))
+        only_nuts = "step" not in keywords and not model.discrete_value_vars
+        if not only_nuts:
             keywords.pop("target_accept", None)
-            keywords["cores"] = 1  # PyMC's own samplers start processes, which an unguarded script cannot afford
-        if slices:
-            keywords["step"] = pm.Slice(model.continuous_value_vars, model=model)
+        if not only_nuts or keywords.get("nuts_sampler") == "pymc":
+            defaults["cores"] = 1  # PyMC's own samplers start processes, which an unguarded script cannot afford
         try:
-            return nuts(model, **keywords)
+            return nuts(model, **defaults | keywords)
         except (RuntimeError, pm.exceptions.SamplingError) as error:
             raise FitError(f"PyMC could not sample: {str(error).splitlines()[0]}") from error
 
 
-def divergences(tree: Any) -> int:
+def has_gradient(model: pm.Model) -> bool:
+    """Whether NUTS can move every continuous variable."""
+    try:
+        if model.continuous_value_vars:
+            pytensor.grad(model.logp(), model.continuous_value_vars, disconnected_inputs="ignore")
+    except (NotImplementedError, pytensor.gradient.NullTypeGradError):
+        return False
+    return True
+
+
+def divergences(tree: xr.DataTree) -> int:
     stats = tree.children.get("sample_stats")
     return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
