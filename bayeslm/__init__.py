@@ -34,14 +34,14 @@ from bayeslm.distributions import (
     NormalInverseGamma,
     StudentT,
 )
-from bayeslm.domains import POSITIVE, REAL, UNIT
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.families import Family
 from bayeslm.links import Link
 from bayeslm.model import Model
+from bayeslm.numerics.domains import POSITIVE, REAL, UNIT
 from bayeslm.posterior import Posterior, compare
 from bayeslm.results.checks import conditional_summary
-from bayeslm.results.classical import Estimate
+from bayeslm.results.estimate import Estimate
 from bayeslm.storage import load
 from bayeslm.validation import Calibration, Moments, Report, bayes_risk, calibrate, validate
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeslm import parallel
+from bayeslm.declaration import Data, Declaration, Observation, Rows
+from bayeslm.declaration.recipe import Recipe
 from bayeslm.distributions import Beta, Dirichlet, Gamma, Prior
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
@@ -16,11 +17,9 @@ from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Reader, is_number
 from bayeslm.links import LINKS, Link
 from bayeslm.model import Model
-from bayeslm.numerics import count
-from bayeslm.spec import Data, Observation, Rows, Spec
-from bayeslm.spec.defaults import Defaults
-from bayeslm.spec.recipe import Recipe
-from bayeslm.spec.resolve import resolve
+from bayeslm.numerics import count, parallel
+from bayeslm.prepare.defaults import Defaults
+from bayeslm.prepare.resolve import resolve
 
 
 def normal_location(y: Any, *, sigma: Any = None, prior: Prior | None = None, gain: Any = None) -> Model:
@@ -281,16 +280,16 @@ def _model(
     observation = replace(_binary(reader.observation, reader.success), censored=censored)
     with parallel.serial_blas(len(reader.coefficients) < 300):
         priors = resolve(stated, reader.terms, reader.groups, Defaults(observation, data, reader.coefficients, recipes))
-        spec = Spec(observation, data, priors, reader.coefficients, reader.groups, variable, response)
+        declaration = Declaration(observation, data, priors, reader.coefficients, reader.groups, variable, response)
         if not data.in_memory:
-            _ = spec.survey  # a pass that meets any bad row now
-    return Model(spec, reader)
+            _ = declaration.survey  # a pass that meets any bad row now
+    return Model(declaration, reader)
 
 
 def _pair(reader: Reader, rows: Rows, variable: str, prior: Prior | None, default: Prior) -> Model:
     """A conjugate pair, whose default prior is its builder's own."""
     key = "beta" if reader.observation.is_categorical else variable
-    spec = _model(reader, rows, {key: default if prior is None else prior}, variable)._spec
+    declaration = _model(reader, rows, {key: default if prior is None else prior}, variable)._declaration
     if prior is None:
-        spec = replace(spec, priors=replace(spec.priors, defaults=frozenset([key])))
-    return Model(spec, reader)
+        declaration = replace(declaration, priors=replace(declaration.priors, defaults=frozenset([key])))
+    return Model(declaration, reader)

@@ -14,8 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bayeslm import parallel
 from bayeslm.errors import DataError, FitError, ModelError
+from bayeslm.numerics import parallel
 from bayeslm.validation import validate
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "error": 2, "inconclusive": 3}
@@ -25,7 +25,7 @@ Exit code: 0 if all agree, 1 if any disagrees, 2 for a usage error or a file tha
 inconclusive."""
 
 
-class Result(NamedTuple):
+class Outcome(NamedTuple):
     verdict: str
     text: str
     fields: dict[str, Any]
@@ -99,7 +99,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     ]
 
 
-def _results(files: list[Path], arguments: argparse.Namespace) -> Iterator[Result]:
+def _results(files: list[Path], arguments: argparse.Namespace) -> Iterator[Outcome]:
     work = partial(_validate_file, arguments=arguments, alone=len(files) == 1)
     if min(arguments.jobs, len(files)) <= 1:
         yield from map(work, files)
@@ -112,7 +112,7 @@ def _results(files: list[Path], arguments: argparse.Namespace) -> Iterator[Resul
         pool.shutdown(cancel_futures=True)
 
 
-def _validate_file(file: Path, arguments: argparse.Namespace, alone: bool) -> Result:
+def _validate_file(file: Path, arguments: argparse.Namespace, alone: bool) -> Outcome:
     began = time.perf_counter()
     sys.path.insert(0, str(file.parent))  # as Python does for a script
     try:
@@ -142,12 +142,12 @@ def _validate_file(file: Path, arguments: argparse.Namespace, alone: bool) -> Re
         cause = (
             str(error) if isinstance(error, DataError | ModelError | FitError) else f"{type(error).__name__}: {error}"
         )
-        return Result(
+        return Outcome(
             "error", f"{file}: {cause}", {"verdict": "error", "reasons": [cause]}, time.perf_counter() - began
         )
     finally:
         sys.path.remove(str(file.parent))
     title = (names.get("__doc__") or "").strip().partition("\n")[0]
-    return Result(
+    return Outcome(
         report.verdict, f"{file}  {title}\n{report}", json.loads(report.to_json()), time.perf_counter() - began
     )

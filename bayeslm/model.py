@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayeslm import fitting, streams
-from bayeslm import progress as bars
+from bayeslm import fitting
 from bayeslm.analytic.llms import LLMS
 from bayeslm.analytic.moments import model_llms
+from bayeslm.declaration import Declaration
+from bayeslm.density.simulate import prior_draws
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, count, integer_seed
+from bayeslm.numerics import progress as bars
 from bayeslm.posterior import Posterior, fit_seed
-from bayeslm.results import export, simulation, text, theory
-from bayeslm.results.classical import Estimate
+from bayeslm.results import export, simulation, streams, text, theory
+from bayeslm.results.estimate import Estimate
 from bayeslm.results.new_rows import NewRows
-from bayeslm.spec import Spec
-from bayeslm.spec.simulate import prior_draws
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,18 +29,18 @@ if TYPE_CHECKING:
 class Model:
     """What every builder returns. It is immutable, and holds its own copy of the data."""
 
-    _spec: Spec
+    _declaration: Declaration
     _reader: Reader
 
     @property
     def names(self) -> list[str]:
         """The parameters, in the order of every result."""
-        return list(self._spec.names)
+        return list(self._declaration.names)
 
     @property
     def priors(self) -> dict[str, Any]:
         """Every prior as resolved, defaults included. A builder takes this dict back as `priors=`."""
-        return self._spec.stated_priors()
+        return self._declaration.stated_priors()
 
     def fit(
         self, *, seed: Seed = None, draws: int = 4000, method: str | None = None, progress: bool = True
@@ -55,9 +55,9 @@ class Model:
         >>> blm.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.8, 2.1, 2.9]}).fit().method
         'quadrature'
         """
-        seed, draws = fit_seed(integer_seed(seed), self._spec, method), count(draws, "draws")
+        seed, draws = fit_seed(integer_seed(seed), self._declaration, method), count(draws, "draws")
         with bars.shown("fitting", progress):
-            return Posterior(fitting.fit(self._spec, seed, draws, method), self._reader, seed, draws)
+            return Posterior(fitting.fit(self._declaration, seed, draws, method), self._reader, seed, draws)
 
     def prior_predictive(
         self, new: object = None, *, draws: int = 1000, groups: bool = True, seed: Seed = None, **row_options: object
@@ -71,10 +71,10 @@ class Model:
         >>> model.prior_predictive({"x": [4]}, seed=1).std().round().tolist()  # √(4² + 3²)
         [5.0]
         """
-        self._spec.priors.require_proper("prior_predictive()")
-        rows = NewRows.read(self._spec, self._reader, () if new is None else (new,), row_options, groups=groups)
-        seed = streams.derived(streams.model_seed(integer_seed(seed), self._spec), "prior")
-        theta = prior_draws(self._spec, count(draws, "draws"), np.random.default_rng(seed))
+        self._declaration.priors.require_proper("prior_predictive()")
+        rows = NewRows.read(self._declaration, self._reader, () if new is None else (new,), row_options, groups=groups)
+        seed = streams.derived(streams.model_seed(integer_seed(seed), self._declaration), "prior")
+        theta = prior_draws(self._declaration, count(draws, "draws"), np.random.default_rng(seed))
         return simulation.response_draws(rows, theta, seed)
 
     def to_pymc(self) -> Any:
@@ -86,10 +86,10 @@ class Model:
         """
         from bayeslm.ppl.build import build
 
-        self._spec.data.rows("to_pymc()")
+        self._declaration.data.rows("to_pymc()")
         with np.errstate(all="ignore"):
-            fitting.require_proper(self._spec)
-        return build(self._spec)
+            fitting.require_proper(self._declaration)
+        return build(self._declaration)
 
     def sample(self, *, complete: bool = False, censor: bool | None = None, **keywords: Any) -> "xr.DataTree":
         """PyMC's NUTS on `to_pymc()`, as an ArviZ `DataTree`. Keywords go to `pm.sample`; four chains by default.
@@ -99,9 +99,9 @@ class Model:
         """
         from bayeslm.ppl import sample
 
-        spec, model = self._spec, self.to_pymc()
+        declaration, model = self._declaration, self.to_pymc()
         if keywords.get("seed") is not None and not np.ndim(keywords["seed"]):
-            keywords["seed"] = streams.model_seed(integer_seed(keywords["seed"]), spec)
+            keywords["seed"] = streams.model_seed(integer_seed(keywords["seed"]), declaration)
         # The other groups are computed from all the parameters, so those are sampled whichever are kept.
         kept = keywords.pop("var_names", None) if complete else None
         kept, known = [kept] if isinstance(kept, str) else kept, [each.name for each in model.unobserved_RVs]
@@ -110,11 +110,11 @@ class Model:
                 f"var_names has {unknown[0]!r}, which is no variable.{suggestion(unknown[0], known)} "
                 f"There are {listing(known)}."
             )
-        tree = sample.nuts(model, **{"initvals": sample.starting_values(spec)} | keywords)
+        tree = sample.nuts(model, **{"initvals": sample.starting_values(declaration)} | keywords)
         if complete:
-            chains = export.chains_of(spec, tree)
+            chains = export.chains_of(declaration, tree)
             rng = streams.stream(0, "tree", chains)  # the draws carry the seed
-            others = export.tree(spec, self._reader, chains, rng, per_row=None, censor=censor)
+            others = export.tree(declaration, self._reader, chains, rng, per_row=None, censor=censor)
             for name, group in others.children.items():
                 if name != "posterior":
                     tree[name] = group
@@ -129,7 +129,7 @@ class Model:
         >>> blm.glm("y ~ 1", {"y": [1, 1, 1, 0]}, family="bernoulli").mle().coef.round(4).to_dict()
         {'Intercept': 1.0986}
         """
-        return Estimate.of(self._spec, self._reader)
+        return Estimate.of(self._declaration, self._reader)
 
     def llms(self, *, seed: Seed = 0) -> LLMS:
         """The best estimator of the coefficients that is linear in the n responses, from this model's moments.
@@ -140,7 +140,7 @@ class Model:
         >>> round(blm.beta_bernoulli([1, 1, 0]).llms()([1, 1, 0]), 12)  # (k + 1) / (n + 2)
         0.6
         """
-        return model_llms(self._spec, np.random.default_rng(seed))
+        return model_llms(self._declaration, np.random.default_rng(seed))
 
     def weights(self) -> pd.Series:
         """For a location model with known noise: the shares of the prior and of each reading in the posterior mean.
@@ -151,15 +151,15 @@ class Model:
         >>> blm.normal_location([5.0], sigma=1, prior=blm.Normal(0, 2)).weights().to_dict()
         {'prior': 0.2, 0: 0.8}
         """
-        return theory.weights(self._spec)
+        return theory.weights(self._declaration)
 
     def expected_error(self) -> pd.DataFrame:
         """With known noise: the error covariance (p, p) of the posterior mean, P⁻¹, which does not depend on y."""
-        return theory.expected_error(self._spec)
+        return theory.expected_error(self._declaration)
 
     def prior_moments(self, *, seed: Seed = 0) -> tuple[pd.Series, pd.DataFrame]:
         """The mean (n,) and covariance (n, n) of the responses before they are seen: A m and A S Aᵀ + V."""
-        return theory.prior_moments(self._spec, np.random.default_rng(seed))
+        return theory.prior_moments(self._declaration, np.random.default_rng(seed))
 
     def full_conditional(self, name: str, given: Mapping[str, float] | pd.Series) -> Any:
         """One coefficient's distribution given all other parameters, as a SciPy Normal with precision P_jj.
@@ -169,19 +169,21 @@ class Model:
         >>> round(float(model.full_conditional("x0", {"x1": 1.0}).var()), 12)  # the marginal variance is 2/3
         0.5
         """
-        return theory.full_conditional(self._spec, name, given)
+        return theory.full_conditional(self._declaration, name, given)
 
     def gibbs(self, *, draws: int = 1000, chains: int = 4, warmup: int = 500, seed: Seed = None) -> dict[str, Array]:
         """Draws from the full conditionals in turn, as (chain, draw, ...) arrays that `validate` takes as `samples`."""
         with np.errstate(all="ignore"):
-            fitting.require_proper(self._spec)
+            fitting.require_proper(self._declaration)
         sizes = count(draws, "draws"), count(chains, "chains"), count(warmup, "warmup", 0)
         return theory.gibbs(
-            self._spec, *sizes, streams.stream(streams.model_seed(integer_seed(seed), self._spec), "gibbs")
+            self._declaration,
+            *sizes,
+            streams.stream(streams.model_seed(integer_seed(seed), self._declaration), "gibbs"),
         )
 
     def __repr__(self) -> str:
-        return text.describe(self._spec, self._reader)
+        return text.describe(self._declaration, self._reader)
 
     def _repr_html_(self) -> str:
         return text.preformatted(repr(self))

@@ -13,22 +13,22 @@ import numpy as np
 import pandas as pd
 
 from bayeslm import fitting
+from bayeslm.declaration import Data, Declaration, Membership, Observation, Rows
+from bayeslm.declaration.data import GAUSSIAN, Absent
 from bayeslm.distributions import PRIORS, Prior, Truncated
 from bayeslm.errors import DataError, ModelError
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
 from bayeslm.frames.array_readers import LabelReader, MatrixReader, ScalarReader
 from bayeslm.frames.labels import plain
 from bayeslm.frames.reader import Given, Reader
-from bayeslm.linalg import Summary
 from bayeslm.links import LINKS, Link
 from bayeslm.numerics import Array
+from bayeslm.numerics.linalg import Summary
 from bayeslm.posterior import Posterior
+from bayeslm.prepare.defaults import Defaults
+from bayeslm.prepare.resolve import resolve
 from bayeslm.results import export
-from bayeslm.sampling.sampled import Laplace, Sampled
-from bayeslm.spec import Data, Membership, Observation, Rows, Spec
-from bayeslm.spec.data import GAUSSIAN, Absent
-from bayeslm.spec.defaults import Defaults
-from bayeslm.spec.resolve import resolve
+from bayeslm.sampling.sampled import LaplaceApproximation, Sampled
 
 FORMAT_VERSION = 2  # format 1 lacks the header's "defaults" and "places", and the prior DefaultStudentT
 _FAMILIES = FAMILIES | {CATEGORICAL.name: CATEGORICAL}
@@ -38,7 +38,7 @@ _ARRAY_READERS = {"matrix": MatrixReader, "scalar": ScalarReader, "labels": Labe
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
-    spec, arrays = posterior._answer.spec, list[Array]()
+    declaration, arrays = posterior._result.declaration, list[Array]()
 
     def stow(array: Any) -> dict[str, Any]:
         if not isinstance(array, np.ndarray):
@@ -53,7 +53,7 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     chains = posterior._chains()
     groups = {
         "/": xr.Dataset(attrs={"bayeslm_format": FORMAT_VERSION, "bayeslm_sha256": _digest(stored, chains)}),
-        "posterior": export.parameters(spec, chains),
+        "posterior": export.parameters(declaration, chains),
         "bayeslm": xr.Dataset({name: (f"{name}_entry", values) for name, values in stored.items()}),
     }
     # HDF5 writes to memory only: it answers a failed write to disk by crashing the process.
@@ -111,14 +111,16 @@ def load(
             return flat.reshape(entry["shape"], order="F" if entry["fortran"] else "C")
 
         header = json.loads(stored["header"].tobytes(), object_hook=fetch)
-        spec, reader = _declaration(header, functions or {}, family, link)
-        chains = export.chains_of(spec, tree)
+        declaration, reader = _declaration(header, functions or {}, family, link)
+        chains = export.chains_of(declaration, tree)
         if tree.attrs["bayeslm_sha256"] != _digest(stored, chains):
             raise ValueError("its checksum does not match")
-        if rule := fitting.exact_rule(spec, header["method"]):
-            return Posterior(rule(spec), reader, header["seed"], header["draws"])
-        kind = {"mcmc": Sampled, "laplace": Laplace}[header["method"]]
-        return Posterior(kind(spec, chains, header["sampler"], header["seed"]), reader, header["seed"], header["draws"])
+        if rule := fitting.exact_rule(declaration, header["method"]):
+            return Posterior(rule(declaration), reader, header["seed"], header["draws"])
+        kind = {"mcmc": Sampled, "laplace": LaplaceApproximation}[header["method"]]
+        return Posterior(
+            kind(declaration, chains, header["sampler"], header["seed"]), reader, header["seed"], header["draws"]
+        )
     except ModelError:
         raise
     except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
@@ -133,11 +135,11 @@ def _digest(stored: Mapping[str, Array], chains: Array) -> str:
 
 
 def _header(posterior: Posterior) -> dict[str, Any]:
-    spec, observation = posterior._answer.spec, posterior._answer.spec.observation
-    summary = spec.data.statistics.get(GAUSSIAN)
+    declaration, observation = posterior._result.declaration, posterior._result.declaration.observation
+    summary = declaration.data.statistics.get(GAUSSIAN)
     return {
         "method": posterior.method,
-        "sampler": getattr(posterior._answer, "sampler", None),
+        "sampler": getattr(posterior._result, "sampler", None),
         "seed": posterior._seed,
         "draws": posterior._size,
         "family": {
@@ -150,21 +152,21 @@ def _header(posterior: Posterior) -> dict[str, Any]:
         },
         "fixed": observation.fixed,
         "censored": observation.censored,
-        "variable": spec.variable,
-        "response": spec.response,
-        "coefficients": spec.coefficients,
-        "priors": {key: _prior_entry(prior) for key, prior in spec.stated_priors().items()},
-        "defaults": sorted(spec.priors.defaults),
-        "places": {key: block.columns.tolist() for key, block in spec.priors.terms.items()},
+        "variable": declaration.variable,
+        "response": declaration.response,
+        "coefficients": declaration.coefficients,
+        "priors": {key: _prior_entry(prior) for key, prior in declaration.stated_priors().items()},
+        "defaults": sorted(declaration.priors.defaults),
+        "places": {key: block.columns.tolist() for key, block in declaration.priors.terms.items()},
         "reader": _reader_entry(posterior._reader),
-        "rows": _rows_entry(spec.data.rows("")) if spec.data.in_memory else None,
+        "rows": _rows_entry(declaration.data.rows("")) if declaration.data.in_memory else None,
         "summary": summary and [summary.shift, summary.triangle, summary.count, summary.log_precision],
     }
 
 
 def _declaration(
     header: dict[str, Any], functions: Mapping[str, Any], family: Family | None, link: Link | None
-) -> tuple[Spec, Reader]:
+) -> tuple[Declaration, Reader]:
     def part(kind: str, registry: Mapping[str, Any], given: Any) -> Any:
         entry = header[kind]
         if entry["own"] and getattr(given, "name", None) != entry["name"]:
@@ -187,7 +189,7 @@ def _declaration(
     places = reader.terms | header.get("places", {})
     priors = resolve(stated, places, reader.groups, Defaults(observation, data, reader.coefficients))
     priors = replace(priors, defaults=priors.defaults | set(header.get("defaults", ())))
-    return Spec(
+    return Declaration(
         observation, data, priors, reader.coefficients, reader.groups, header["variable"], header["response"]
     ), reader
 

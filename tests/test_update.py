@@ -78,7 +78,7 @@ def test_blocks_of_correlated_noise():
 
 def test_an_exact_update_never_touches_the_old_rows(monkeypatch):
     posterior = blm.linear_model(A, Y).fit()
-    monkeypatch.setattr("bayeslm.spec.data.join", lambda blocks: pytest.fail("the rows were gathered"))
+    monkeypatch.setattr("bayeslm.declaration.data.join", lambda blocks: pytest.fail("the rows were gathered"))
     for _ in range(3):
         posterior = posterior.update(A[:1], Y[:1])
     assert np.isfinite(posterior.summary()).all(axis=None)
@@ -89,7 +89,7 @@ def test_a_dropped_posterior_frees_its_rows_at_once(family, monkeypatch):
     monkeypatch.setenv("BAYESLM_THREADS", "1")  # a pool's thread lets go of its last block a moment later
     posterior = blm.glm("y ~ x", simulated(family)[0], family=family).fit(seed=0)
     str(posterior)
-    rows = weakref.ref(posterior._answer.spec.data.rows(""))
+    rows = weakref.ref(posterior._result.declaration.data.rows(""))
     gc.disable()
     try:
         del posterior

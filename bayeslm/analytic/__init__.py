@@ -3,7 +3,7 @@
 from bayeslm.analytic.conjugate import GaussianConjugate
 from bayeslm.analytic.pairs import BetaBinomial, DirichletCategorical, GammaExponential, GammaPoisson
 from bayeslm.analytic.quadrature import SigmaQuadrature
-from bayeslm.answer import Exact
+from bayeslm.contract import Exact
 
 RULES: tuple[type[Exact], ...] = (
     GaussianConjugate,

@@ -4,11 +4,10 @@ from functools import singledispatch
 
 import numpy as np
 
-from bayeslm import parallel
 from bayeslm.analytic.conjugate import GaussianConjugate
 from bayeslm.analytic.quadrature import SigmaQuadrature
-from bayeslm.answer import Exact
-from bayeslm.numerics import Array
+from bayeslm.contract import Exact
+from bayeslm.numerics import Array, parallel
 
 # Values of sigma, at evenly spaced quantiles. They are off by at most 1 / 8000 in probability, which is a tenth of
 # the Monte Carlo error of the draws around them.
@@ -16,26 +15,26 @@ SIGMAS = 4000
 
 
 @singledispatch
-def draw_combinations(answer: Exact, weights: Array, count: int, rng: np.random.Generator) -> Array:
+def draw_combinations(result: Exact, weights: Array, count: int, rng: np.random.Generator) -> Array:
     """About `count` draws (count, k) of `weights` (k, size) times the parameters."""
     blocks = parallel.spans(count, 16 * parallel.BLOCK_CELLS // weights.shape[1])
-    return np.vstack([answer.draw(block.stop - block.start, rng) @ weights.T for block in blocks])
+    return np.vstack([result.draw(block.stop - block.start, rng) @ weights.T for block in blocks])
 
 
 @draw_combinations.register
-def _conjugate(answer: GaussianConjugate, weights: Array, count: int, rng: np.random.Generator) -> Array:
-    on_beta = answer.spec.beta(weights)
-    sigma = np.ones(SIGMAS) if answer.noise is None else answer.noise.ppf(_even_levels())
-    means = on_beta @ answer.centre + sigma[:, None] * answer.spec.extras(weights).sum(axis=1)
-    spread = on_beta @ answer.factor
+def _conjugate(result: GaussianConjugate, weights: Array, count: int, rng: np.random.Generator) -> Array:
+    on_beta = result.declaration.beta(weights)
+    sigma = np.ones(SIGMAS) if result.noise is None else result.noise.ppf(_even_levels())
+    means = on_beta @ result.centre + sigma[:, None] * result.declaration.extras(weights).sum(axis=1)
+    spread = on_beta @ result.factor
     return _normal_draws(means, sigma[:, None, None] ** 2 * (spread @ spread.T), count, rng)
 
 
 @draw_combinations.register
-def _quadrature(answer: SigmaQuadrature, weights: Array, count: int, rng: np.random.Generator) -> Array:
-    pencil, on_beta, sigma = answer.pencil, answer.spec.beta(weights), answer.sigma.ppf(_even_levels())
+def _quadrature(result: SigmaQuadrature, weights: Array, count: int, rng: np.random.Generator) -> Array:
+    pencil, on_beta, sigma = result.pencil, result.declaration.beta(weights), result.sigma.ppf(_even_levels())
     spread = on_beta @ pencil.directions
-    means = on_beta @ pencil.centre + sigma[:, None] * answer.spec.extras(weights).sum(axis=1)
+    means = on_beta @ pencil.centre + sigma[:, None] * result.declaration.extras(weights).sum(axis=1)
     covariances = np.empty((SIGMAS, len(weights), len(weights)))
     for span in parallel.spans(SIGMAS, parallel.BLOCK_CELLS // spread.size):
         shifts, precision = pencil.given(sigma[span])

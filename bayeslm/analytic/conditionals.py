@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from bayeslm.analytic.conjugate import Gaussian
+from bayeslm.analytic.conjugate import GaussianRule
+from bayeslm.declaration import Declaration
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
-from bayeslm.spec import Spec
 
 
 class Conditionals:
-    def __init__(self, spec: Spec) -> None:
-        if not Gaussian.applies(spec):
+    def __init__(self, declaration: Declaration) -> None:
+        if not GaussianRule.applies(declaration):
             raise ModelError("Full conditionals need a Gaussian linear model with Normal or flat coefficient priors.")
-        self.spec, self.part = spec, spec.priors.normal
-        self.summary = spec.data.gaussian_summary
+        self.declaration, self.part = declaration, declaration.priors.normal
+        self.summary = declaration.data.gaussian_summary
         self.factor = self.summary.factor(self.part.origin)
 
     def normal(self, j: int, beta: Array, sigma: Array) -> tuple[Array, Array]:
@@ -34,14 +34,14 @@ class Conditionals:
 
     def gibbs(self, start: Array, draws: int, warmup: int, rng: np.random.Generator) -> Array:
         """(chain, draw, size), updating one coordinate at a time from `start` (chain, size)."""
-        size, chains = len(self.spec.coefficients), len(start)
-        beta, sigma = start[:, :size].copy(), start[:, -1] if self.spec.observation.extras else np.ones(chains)
+        size, chains = len(self.declaration.coefficients), len(start)
+        beta, sigma = start[:, :size].copy(), start[:, -1] if self.declaration.observation.extras else np.ones(chains)
         kept = np.empty((chains, warmup + draws, start.shape[1]))
         for step in range(warmup + draws):
             for j in range(size):
                 mean, sd = self.normal(j, beta, sigma)
                 beta[:, j] = mean + sd * rng.standard_normal(chains)
-            if self.spec.observation.extras:
+            if self.declaration.observation.extras:
                 sigma = kept[:, step, -1] = self._next_sigma(beta, sigma, rng)
             kept[:, step, :size] = beta
         return kept[:, warmup:]
@@ -53,6 +53,6 @@ class Conditionals:
         if self.part.scaled:
             squares, count = squares + ((deviation @ self.part.root.T) ** 2).sum(axis=1), count + len(self.part.root)
         proposal = np.sqrt(squares / rng.chisquare(count, len(sigma)))
-        prior = self.spec.priors.others["sigma"]
+        prior = self.declaration.priors.others["sigma"]
         gain = prior.log_density(proposal) + np.log(proposal) - prior.log_density(sigma) - np.log(sigma)
         return np.where(-rng.standard_exponential(len(sigma)) < gain, proposal, sigma)

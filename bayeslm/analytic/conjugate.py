@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeslm import linalg
 from bayeslm.analytic.evidence import gamma_evidence
 from bayeslm.analytic.marginals import Beside, Student
-from bayeslm.answer import Exact, Marginals
+from bayeslm.contract import Exact, Marginals
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.declaration.data import GAUSSIAN
 from bayeslm.distributions import Jeffreys, RootInverseGamma
 from bayeslm.errors import ModelError
-from bayeslm.numerics import LOG_2PI, Array
-from bayeslm.spec import Rows, Spec
-from bayeslm.spec.data import GAUSSIAN
+from bayeslm.numerics import LOG_2PI, Array, linalg
 
 ROUNDING = 2e-15  # of a residual, relative to the terms that it is made of: ten units in the last place
 
 
-class Gaussian(Exact):
+class GaussianRule(Exact):
     """What the exact Gaussian answers share. Given sigma, the coefficients are Normal."""
 
     statistic_name = GAUSSIAN
@@ -30,33 +29,33 @@ class Gaussian(Exact):
         return rows.gaussian_summary()
 
     @classmethod
-    def applies(cls, spec: Spec) -> bool:
-        return spec.observation.is_linear and spec.priors.is_gaussian and not spec.groups
+    def applies(cls, declaration: Declaration) -> bool:
+        return declaration.observation.is_linear and declaration.priors.is_gaussian and not declaration.groups
 
     @cached_property
     def summary(self) -> linalg.Summary:
-        return self.spec.data.gaussian_summary
+        return self.declaration.data.gaussian_summary
 
     @cached_property
     def data_factor(self) -> Array:
         """The R factor of the weighted rows [X, y − X prior mean]."""
-        return self.summary.factor(self.spec.priors.normal.origin)
+        return self.summary.factor(self.declaration.priors.normal.origin)
 
     def joined_with_prior(self, sigma: float = 1.0) -> Array:
         """The triangle [[T, t], [0, r]]: TᵀT is the precision, T⁻¹t the mean's shift, and r² what is left over."""
-        part = self.spec.priors.normal
+        part = self.declaration.priors.normal
         rows = np.zeros((len(part.root), len(self.data_factor)), order="F")
         rows[:, :-1] = part.root
         return linalg.absorb(self.data_factor / sigma, rows, upper=part.upper)
 
     @property
     def flat_count(self) -> int:
-        return len(self.spec.coefficients) - len(self.spec.priors.normal.root)
+        return len(self.declaration.coefficients) - len(self.declaration.priors.normal.root)
 
     def log_normaliser(self, triangle: Array) -> float:
         """The terms of log p(y | sigma) that involve neither sigma nor the residuals."""
         count = self.summary.count - self.flat_count
-        volume = self.spec.priors.normal.log_det - linalg.log_det(triangle[:-1, :-1])
+        volume = self.declaration.priors.normal.log_det - linalg.log_det(triangle[:-1, :-1])
         return (self.summary.log_precision - count * LOG_2PI) / 2 + volume
 
     def is_rounding(self, residual: float) -> bool:
@@ -65,13 +64,13 @@ class Gaussian(Exact):
         return bool(residual <= ROUNDING * length)
 
     def improper_noise(self, *, too_few_rows: bool) -> ModelError:
-        prior = self.spec.priors.others["sigma"]
+        prior = self.declaration.priors.others["sigma"]
         if too_few_rows:
             return ModelError(
                 f"The posterior is improper: {self.summary.count:g} row(s) are too few for {self.flat_count} flat "
                 f"coefficient(s) and sigma ~ {prior}. Give proper priors or a known sigma=, or add rows."
             )
-        return self.spec.exact_fit_error()
+        return self.declaration.exact_fit_error()
 
 
 @dataclass(frozen=True)
@@ -101,19 +100,19 @@ class _Sigma:
         return RootInverseGamma(self.shape, self.scale).log_density(x)
 
 
-class GaussianConjugate(Gaussian):
+class GaussianConjugate(GaussianRule):
     method = "conjugate"
 
     @classmethod
-    def applies(cls, spec: Spec) -> bool:
-        if not Gaussian.applies(spec):
+    def applies(cls, declaration: Declaration) -> bool:
+        if not GaussianRule.applies(declaration):
             return False
-        part = spec.priors.normal
-        flat_and_jeffreys = not len(part.root) and isinstance(spec.priors.others.get("sigma"), Jeffreys)
-        return not spec.observation.extras or part.scaled or flat_and_jeffreys
+        part = declaration.priors.normal
+        flat_and_jeffreys = not len(part.root) and isinstance(declaration.priors.others.get("sigma"), Jeffreys)
+        return not declaration.observation.extras or part.scaled or flat_and_jeffreys
 
     def check(self) -> None:
-        if self.noise is not None and isinstance(self.spec.priors.others["sigma"], Jeffreys):  # noqa: SIM102
+        if self.noise is not None and isinstance(self.declaration.priors.others["sigma"], Jeffreys):  # noqa: SIM102
             if self.noise.shape <= 0 or self.is_rounding(abs(self.triangle[-1, -1])):
                 raise self.improper_noise(too_few_rows=self.noise.shape <= 0)
 
@@ -123,7 +122,9 @@ class GaussianConjugate(Gaussian):
 
     @cached_property
     def centre(self) -> Array:
-        return self.spec.priors.normal.origin + linalg.solve_upper(self.triangle[:-1, :-1], self.triangle[:-1, -1])
+        return self.declaration.priors.normal.origin + linalg.solve_upper(
+            self.triangle[:-1, :-1], self.triangle[:-1, -1]
+        )
 
     @cached_property
     def factor(self) -> Array:
@@ -132,7 +133,7 @@ class GaussianConjugate(Gaussian):
 
     @cached_property
     def noise(self) -> _Sigma | None:
-        if (prior := self.spec.priors.others.get("sigma")) is None:
+        if (prior := self.declaration.priors.others.get("sigma")) is None:
             return None
         shape, scale = (prior.alpha, prior.beta) if prior.proper else (0.0, 0.0)
         return _Sigma(shape + (self.summary.count - self.flat_count) / 2, scale + self.triangle[-1, -1] ** 2 / 2)
@@ -156,7 +157,7 @@ class GaussianConjugate(Gaussian):
 
     @property
     def tails(self) -> Array:
-        return np.full(len(self.spec.names), np.inf if self.noise is None else 2 * self.noise.shape)
+        return np.full(len(self.declaration.names), np.inf if self.noise is None else 2 * self.noise.shape)
 
     @cached_property
     def cov(self) -> Array:
@@ -179,7 +180,7 @@ class GaussianConjugate(Gaussian):
         total = self.log_normaliser(self.triangle)
         if self.noise is None:
             return total - self.triangle[-1, -1] ** 2 / 2, 0.0
-        prior = self.spec.priors.others["sigma"]
+        prior = self.declaration.priors.others["sigma"]
         if not prior.proper:
             shape, scale = self.noise.shape, self.noise.scale
             return total + special.gammaln(shape) - shape * np.log(scale) - np.log(2), 0.0

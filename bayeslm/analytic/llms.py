@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeslm import linalg
 from bayeslm.errors import DataError, ModelError
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, linalg
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayeslm.answer import Marginals
+from bayeslm.contract import Marginals
 from bayeslm.distributions.real import student_logpdf
 from bayeslm.numerics import LOG_2PI, Array, log_mean_exp
 

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslm import limits, linalg
 from bayeslm.analytic.llms import LLMS
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.density.simulate import prior_draws
 from bayeslm.distributions import Dirichlet, Gamma
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows, Spec
-from bayeslm.spec.simulate import prior_draws
+from bayeslm.numerics import Array, limits, linalg
 
 SIMULATIONS = 20_000
 
@@ -31,34 +30,34 @@ class Loadings(NamedTuple):
         return self.reading @ self.reading.T + (np.diag(self.noise) if self.noise.ndim == 1 else self.noise)
 
 
-def loadings(spec: Spec, rng: np.random.Generator) -> Loadings:
+def loadings(declaration: Declaration, rng: np.random.Generator) -> Loadings:
     """Exact where the mean response is linear in the coefficients, and for `gamma_exponential`; else simulated."""
-    spec.priors.require_proper("Computing moments before the data")
-    rows = spec.data.rows("Computing moments before the data").expanded()
-    observation, priors = spec.observation, spec.priors
+    declaration.priors.require_proper("Computing moments before the data")
+    rows = declaration.data.rows("Computing moments before the data").expanded()
+    observation, priors = declaration.observation, declaration.priors
     if observation.censored:
         raise ModelError("Censored responses have no moments of their own to estimate from. Use fit().")
-    scales = [*observation.extras[:1], *(name for group in spec.groups for name in group.sd_names)]
+    scales = [*observation.extras[:1], *(name for group in declaration.groups for name in group.sd_names)]
     for prior in [
         *filter(None, priors.own),
         *(priors.others[name] for name in scales if name.startswith(("sigma", "sd("))),
     ]:
         if prior.tail <= 2:
             raise ModelError(f"{prior} has no variance, so the moments do not exist. Use a prior with lighter tails.")
-    if spec.variable == "rate" and observation.link.name == "inverse" and isinstance(priors.own[0], Gamma):
+    if declaration.variable == "rate" and observation.link.name == "inverse" and isinstance(priors.own[0], Gamma):
         return _waiting_times(priors.own[0], len(rows))
     if (
         observation.is_identity
-        and not spec.groups
+        and not declaration.groups
         and priors.student is None
-        and (observation.is_gaussian or (observation.bounded and spec.priors_keep_means_in_range))
+        and (observation.is_gaussian or (observation.bounded and declaration.priors_keep_means_in_range))
     ):
-        return _linear(spec, rows)
-    return _simulated(spec, rows, rng)
+        return _linear(declaration, rows)
+    return _simulated(declaration, rows, rng)
 
 
-def _linear(spec: Spec, rows: Rows) -> Loadings:
-    priors, part, family = spec.priors, spec.priors.normal, spec.observation.family
+def _linear(declaration: Declaration, rows: Rows) -> Loadings:
+    priors, part, family = declaration.priors, declaration.priors.normal, declaration.observation.family
     variance = 1.0
     if "sigma" in priors.others:
         sigma = priors.others["sigma"].frozen()
@@ -72,7 +71,7 @@ def _linear(spec: Spec, rows: Rows) -> Loadings:
         factor[part.columns] -= inverse @ part.root @ factor
         factor[np.ix_(part.columns, part.columns)] = inverse * (np.sqrt(variance) if part.scaled else 1.0)
     centre, spread = rows.predictor(mean[None])[0], rows.X @ factor
-    if spec.observation.is_gaussian:
+    if declaration.observation.is_gaussian:
         noise = np.broadcast_to(rows.noise_variance, len(rows)) if rows.noise_cov is None else rows.noise_cov
         return Loadings(mean, factor, centre, spread, noise * variance)
     # These variance functions are quadratic, so their average at mean ± sd is their expectation.
@@ -93,12 +92,12 @@ def _waiting_times(prior: Gamma, count: int) -> Loadings:
     )
 
 
-def _simulated(spec: Spec, rows: Rows, rng: np.random.Generator) -> Loadings:
+def _simulated(declaration: Declaration, rows: Rows, rng: np.random.Generator) -> Loadings:
     limits.check_draws(10 * SIMULATIONS, len(rows), "rows")
-    theta, observation = prior_draws(spec, SIMULATIONS, rng), spec.observation
+    theta, observation = prior_draws(declaration, SIMULATIONS, rng), declaration.observation
     with np.errstate(all="ignore"):
-        means = observation.mean(spec.predictor(rows, theta))
-        variances = observation.family.variance(means, **observation.parameters(rows, spec.extras(theta)))
+        means = observation.mean(declaration.predictor(rows, theta))
+        variances = observation.family.variance(means, **observation.parameters(rows, declaration.extras(theta)))
         means = means * rows.option("trials")
         squares = (means - means.mean(axis=0)) ** 2 + variances
         if not np.all(squares.max(axis=0) < 0.05 * squares.sum(axis=0)):
@@ -106,22 +105,22 @@ def _simulated(spec: Spec, rows: Rows, rng: np.random.Generator) -> Loadings:
                 "Under these priors the responses' moments are infinite, or too heavy-tailed to simulate. "
                 "Give narrower priors, or use LLMS.from_samples on transformed readings."
             )
-    both, size = np.hstack([spec.beta(theta), means]), len(spec.coefficients)
+    both, size = np.hstack([declaration.beta(theta), means]), len(declaration.coefficients)
     root = np.linalg.qr(both - both.mean(axis=0), mode="r").T / np.sqrt(len(both))
     return Loadings(
         both.mean(axis=0)[:size], root[:size], means.mean(axis=0), root[size:], variances.mean(axis=0), False
     )
 
 
-def model_llms(spec: Spec, rng: np.random.Generator) -> LLMS:
+def model_llms(declaration: Declaration, rng: np.random.Generator) -> LLMS:
     """In information form, so the cost is linear in the rows. For labels, the readings are their counts."""
-    if isinstance(prior := spec.priors.joint, Dirichlet):
-        count, total = len(spec.data.rows("llms()").expanded()), prior.a.sum()
+    if isinstance(prior := declaration.priors.joint, Dirichlet):
+        count, total = len(declaration.data.rows("llms()").expanded()), prior.a.sum()
         mean = prior.a / total
         cov = (np.diag(mean) - np.outer(mean, mean)) / (total + 1)
         weights = np.eye(len(mean)) / (total + count)
         return LLMS.assembled(count * mean, mean, weights, cov, cov * total / (total + count), False, False)
-    parts = loadings(spec, rng)
+    parts = loadings(declaration, rng)
     if parts.noise.ndim == 1:
         whitened, weighted = parts.reading / np.sqrt(parts.noise)[:, None], parts.reading / parts.noise[:, None]
     else:
@@ -136,4 +135,4 @@ def model_llms(spec: Spec, rng: np.random.Generator) -> LLMS:
         parts.unknown @ parts.unknown.T,
         left @ left.T,
     )
-    return LLMS.assembled(*moments, False, spec.variable != "beta", exact=parts.exact)
+    return LLMS.assembled(*moments, False, declaration.variable != "beta", exact=parts.exact)

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
-from bayeslm import limits
 from bayeslm.analytic.evidence import dirichlet_evidence, gamma_evidence
-from bayeslm.answer import Exact, Marginals
+from bayeslm.contract import Exact, Marginals
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.distributions import Beta, Dirichlet, Exponential, Flat, Gamma, Jeffreys
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows, Spec
+from bayeslm.numerics import Array, limits
 
 # SciPy's negative binomial takes p = rate / (rate + exposure). Past this ratio of the two, p rounds by more than the
 # distribution differs from a Poisson.
@@ -56,7 +55,7 @@ class _Pair(Exact):
 
     @cached_property
     def totals(self) -> Array:
-        return self.spec.data.statistic(self.statistic_name, self.statistic)
+        return self.declaration.data.statistic(self.statistic_name, self.statistic)
 
     @cached_property
     def parameters(self) -> Array:
@@ -65,7 +64,7 @@ class _Pair(Exact):
     def check(self) -> None:
         if not (self.parameters > 0).all():
             raise ModelError(
-                f"The posterior is improper: under {self.spec.priors.own[0]} these data, which are all zero, do not "
+                f"The posterior is improper: under {self.declaration.priors.own[0]} these data, which are all zero, do not "
                 "pin the rate down. Give a proper prior such as Gamma(1, 1)."
             )
 
@@ -82,7 +81,7 @@ class _Pair(Exact):
 
     @property
     def tails(self) -> Array:
-        return np.full(len(self.spec.names), np.inf)
+        return np.full(len(self.declaration.names), np.inf)
 
     @property
     def log_evidence(self) -> tuple[float, float]:
@@ -149,8 +148,8 @@ class _BetaBinomialCounts(_Counts):
 
 class BetaBinomial(_Pair):
     @classmethod
-    def applies(cls, spec: Spec) -> bool:
-        return spec.variable == "p" and isinstance(spec.priors.own[0], Beta | Flat)
+    def applies(cls, declaration: Declaration) -> bool:
+        return declaration.variable == "p" and isinstance(declaration.priors.own[0], Beta | Flat)
 
     @staticmethod
     def increments(rows: Rows) -> list[Any]:
@@ -159,7 +158,7 @@ class BetaBinomial(_Pair):
 
     @property
     def prior(self) -> Array:
-        prior = self.spec.priors.own[0]
+        prior = self.declaration.priors.own[0]
         return np.array([prior.alpha, prior.beta] if isinstance(prior, Beta) else [1.0, 1.0])
 
     @staticmethod
@@ -183,13 +182,15 @@ class _Rate(_Pair):
     family: str
 
     @classmethod
-    def applies(cls, spec: Spec) -> bool:
-        conjugate = spec.variable == "rate" and isinstance(spec.priors.own[0], Gamma | Exponential | Flat | Jeffreys)
-        return conjugate and spec.observation.family.name == cls.family
+    def applies(cls, declaration: Declaration) -> bool:
+        conjugate = declaration.variable == "rate" and isinstance(
+            declaration.priors.own[0], Gamma | Exponential | Flat | Jeffreys
+        )
+        return conjugate and declaration.observation.family.name == cls.family
 
     @property
     def prior(self) -> Array:
-        match self.spec.priors.own[0]:
+        match self.declaration.priors.own[0]:
             case Gamma(alpha=alpha, beta=beta):
                 return np.array([alpha, beta])
             case Exponential(lam=lam):
@@ -241,31 +242,31 @@ class GammaExponential(_Rate):
         return _stats().invgamma(shape, scale=scale), _stats().lomax(shape, scale=scale)
 
 
-class _Tally(dict[int, float]):
+class _LabelCounts(dict[int, float]):
     """Counts by label. Adding joins them."""
 
-    def __add__(self, other: "_Tally") -> "_Tally":
-        return _Tally({label: self.get(label, 0.0) + other.get(label, 0.0) for label in self | other})
+    def __add__(self, other: "_LabelCounts") -> "_LabelCounts":
+        return _LabelCounts({label: self.get(label, 0.0) + other.get(label, 0.0) for label in self | other})
 
 
 class DirichletCategorical(Exact):
     method = "conjugate"
 
     @classmethod
-    def applies(cls, spec: Spec) -> bool:
-        return isinstance(spec.priors.joint, Dirichlet)
+    def applies(cls, declaration: Declaration) -> bool:
+        return isinstance(declaration.priors.joint, Dirichlet)
 
     @classmethod
     def statistic(cls, rows: Rows) -> Any:
-        return _Tally(enumerate(np.bincount(rows.y.astype(int), rows.repeats)))
+        return _LabelCounts(enumerate(np.bincount(rows.y.astype(int), rows.repeats)))
 
     @property
     def prior(self) -> Array:
-        return self.spec.priors.joint.a  # type: ignore[union-attr]
+        return self.declaration.priors.joint.a  # type: ignore[union-attr]
 
     @cached_property
     def counts(self) -> Array:
-        tally = self.spec.data.statistic(self.statistic_name, self.statistic)
+        tally = self.declaration.data.statistic(self.statistic_name, self.statistic)
         return np.array([tally.get(label, 0.0) for label in range(len(self.prior))])
 
     @cached_property

@@ -5,14 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslm import linalg, parallel
-from bayeslm.analytic.conjugate import ROUNDING, Gaussian
+from bayeslm.analytic.conjugate import ROUNDING, GaussianRule
+from bayeslm.analytic.gauss_legendre import QuadratureDensity
 from bayeslm.analytic.marginals import Beside, NormalMixture
-from bayeslm.analytic.panels import Panels
-from bayeslm.answer import Marginals
+from bayeslm.contract import Marginals
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.distributions import Univariate
-from bayeslm.numerics import LOG_2PI, Array
-from bayeslm.spec import Rows, Spec
+from bayeslm.numerics import LOG_2PI, Array, linalg, parallel
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class _Pencil:
         precision = self.data * t + self.prior
         return self.pull * ((t - 1) / precision), precision
 
-    def log_peak(self, sigma: Array) -> tuple[Array, Array]:
+    def log_profile(self, sigma: Array) -> tuple[Array, Array]:
         """The joint log density at the best coefficients, up to a constant, and their precisions."""
         t = (self.reference / sigma) ** 2
         precision = self.data * t[:, None] + self.prior
@@ -52,23 +51,27 @@ class _Pencil:
         return self.sigma_prior.logpdf(sigma) - self.count * np.log(sigma) - squares / 2, precision
 
     def log_marginal(self, sigma: Array) -> Array:
-        peak, precision = self.log_peak(sigma)
+        peak, precision = self.log_profile(sigma)
         return peak - 0.5 * np.log(precision).sum(axis=1)
 
 
-class SigmaQuadrature(Gaussian):
+class SigmaQuadrature(GaussianRule):
     method = "quadrature"
 
     @classmethod
-    def applies(cls, spec: Spec) -> bool:
-        return Gaussian.applies(spec) and bool(spec.observation.extras) and not spec.priors.normal.scaled
+    def applies(cls, declaration: Declaration) -> bool:
+        return (
+            GaussianRule.applies(declaration)
+            and bool(declaration.observation.extras)
+            and not declaration.priors.normal.scaled
+        )
 
     def check(self) -> None:
         _ = self.sigma
 
     @cached_property
     def tail(self) -> float:
-        return self.summary.count - self.flat_count + self.spec.priors.others["sigma"].tail
+        return self.summary.count - self.flat_count + self.declaration.priors.others["sigma"].tail
 
     def _misfit(self, rank: int) -> float:
         """The length of the least-squares residuals, or 0 if the fit is exact."""
@@ -88,7 +91,7 @@ class SigmaQuadrature(Gaussian):
         `inverse` whitens the joint precision. The data's k `rows` say nothing of the other directions, where the prior
         is then diagonal in any basis, so the eigenproblem has only the size k.
         """
-        root, size = self.spec.priors.normal.root, len(inverse)
+        root, size = self.declaration.priors.normal.root, len(inverse)
         if len(rows) < size:
             whitened = linalg.times_upper(rows, inverse).T
             rotation, directions = linalg.times_basis(np.eye(size), whitened), linalg.times_basis(inverse, whitened)
@@ -102,16 +105,16 @@ class SigmaQuadrature(Gaussian):
             turn = np.linalg.eigh(overlap)[1]
             rotation[:, informed] = rotation[:, informed] @ turn if len(rows) < size else turn
             directions[:, informed], by_prior = directions[:, informed] @ turn, by_prior @ turn
-            directions[self.spec.priors.apart_from_flat, : self.flat_count] = 0
+            directions[self.declaration.priors.apart_from_flat, : self.flat_count] = 0
         return rotation, directions, by_prior
 
     @cached_property
     def pencil(self) -> _Pencil:
-        with parallel.serial_blas(self.summary.count < len(self.spec.coefficients)):
+        with parallel.serial_blas(self.summary.count < len(self.declaration.coefficients)):
             return self._pencil()
 
     def _pencil(self) -> _Pencil:
-        part, sigma_prior = self.spec.priors.normal, self.spec.priors.others["sigma"]
+        part, sigma_prior = self.declaration.priors.normal, self.declaration.priors.others["sigma"]
         X, y = self.data_factor[:-1, :-1], self.data_factor[:-1, -1]
         size, rank = len(X), linalg.rank(X)
         misfit = self._misfit(rank)
@@ -148,10 +151,12 @@ class SigmaQuadrature(Gaussian):
         )
 
     @cached_property
-    def sigma(self) -> Panels:
+    def sigma(self) -> QuadratureDensity:
         if self.tail <= 0:
             raise self.improper_noise(too_few_rows=True)
-        panels = Panels(self.pencil.log_marginal, self.pencil.sigma_prior.support, self.pencil.reference, self.tail)
+        panels = QuadratureDensity(
+            self.pencil.log_marginal, self.pencil.sigma_prior.support, self.pencil.reference, self.tail
+        )
         if panels.runs_to_zero:  # checked here, since an update does no work until it is read
             raise self.improper_noise(too_few_rows=False)
         return panels
@@ -219,14 +224,14 @@ class SigmaQuadrature(Gaussian):
     def mode(self) -> Array:
         def height(u: Array) -> Array:
             with np.errstate(all="ignore"):
-                values = self.pencil.log_peak(self.sigma.domain.constrain(u.ravel()))[0].reshape(u.shape)
+                values = self.pencil.log_profile(self.sigma.domain.constrain(u.ravel()))[0].reshape(u.shape)
             return np.where(np.isfinite(values), values, -np.inf)
 
         edges = self.sigma.edges
         values = height(edges)
         peaks = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
         if not peaks.size or values[0] >= values.max():  # the density grows without bound towards sigma = 0
-            return np.full(len(self.spec.names), np.nan)
+            return np.full(len(self.declaration.names), np.nan)
         low, high, each = edges[peaks - 1], edges[peaks + 1], np.arange(len(peaks))
         for _ in range(8):
             grid = np.linspace(low, high, 33, axis=1)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
-from bayeslm.domains import REAL, Domain
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import REAL, Domain
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from bayeslm import linalg
 from bayeslm.distributions.base import show
 from bayeslm.distributions.joint import Joint, JointNormal, pymc_whitened
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, linalg
 
 
 class DefaultNormal(JointNormal):

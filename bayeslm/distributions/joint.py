@@ -6,11 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslm import linalg
 from bayeslm.distributions.base import Prior, Univariate, show
 from bayeslm.distributions.positive import Jeffreys, RootInverseGamma
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, linalg
 
 
 class Joint(Prior):

@@ -8,8 +8,8 @@ from scipy.special import gammaln
 
 from bayeslm.distributions.base import Univariate
 from bayeslm.distributions.real import Cauchy, Flat, Normal, StudentT
-from bayeslm.domains import POSITIVE
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import POSITIVE
 
 
 class HalfFlat(Flat):

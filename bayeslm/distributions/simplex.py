@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
 from bayeslm.distributions.base import Prior, Univariate
-from bayeslm.domains import UNIT
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import UNIT
 
 
 class Beta(Univariate):

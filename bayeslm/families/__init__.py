@@ -1,24 +1,32 @@
 """Response families. A new one is a `Family` subclass in a file of its own and an entry in `FAMILIES`."""
 
 from bayeslm.families.base import Family, Scales
-from bayeslm.families.beta import Beta
-from bayeslm.families.binomial import Bernoulli, Binomial
-from bayeslm.families.categorical import Categorical
-from bayeslm.families.gamma import Gamma
-from bayeslm.families.gaussian import Gaussian
-from bayeslm.families.inverse_gaussian import InverseGaussian
-from bayeslm.families.negative_binomial import NegativeBinomial
-from bayeslm.families.poisson import Poisson
-from bayeslm.families.student_t import StudentT
-from bayeslm.families.weibull import Exponential, Weibull
+from bayeslm.families.beta import BetaResponse
+from bayeslm.families.binomial import BernoulliResponse, BinomialResponse
+from bayeslm.families.categorical import CategoricalResponse
+from bayeslm.families.gamma import GammaResponse
+from bayeslm.families.gaussian import GaussianResponse
+from bayeslm.families.inverse_gaussian import InverseGaussianResponse
+from bayeslm.families.negative_binomial import NegativeBinomialResponse
+from bayeslm.families.poisson import PoissonResponse
+from bayeslm.families.student_t import StudentTResponse
+from bayeslm.families.weibull import ExponentialResponse, WeibullResponse
 
 FAMILIES: dict[str, Family] = {
     family.name: family
     for family in (
-        *(Gaussian(), Bernoulli(), Binomial(), Poisson(), NegativeBinomial(), Gamma(), InverseGaussian()),
-        *(Exponential(), Weibull(), Beta(), StudentT()),
+        *(
+            GaussianResponse(),
+            BernoulliResponse(),
+            BinomialResponse(),
+            PoissonResponse(),
+            NegativeBinomialResponse(),
+            GammaResponse(),
+            InverseGaussianResponse(),
+        ),
+        *(ExponentialResponse(), WeibullResponse(), BetaResponse(), StudentTResponse()),
     )
 }
-CATEGORICAL = Categorical()
+CATEGORICAL = CategoricalResponse()
 
 __all__ = ["CATEGORICAL", "FAMILIES", "Family", "Scales"]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import REAL, Domain
 from bayeslm.numerics import Array, sorted_quantiles
+from bayeslm.numerics.domains import REAL, Domain
 
 
 class Scales(NamedTuple):

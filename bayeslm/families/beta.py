@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import digamma, gammaln, logit
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import UNIT
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import UNIT
 
 # Beyond these log-odds one shape would underflow. There 1 / Γ(shape) = shape, so the log density is linear.
 FAR = 600.0
@@ -20,7 +20,7 @@ def _shapes(s: Array, kappa: Array) -> tuple[Array, Array]:
     return second * odds, second
 
 
-class Beta(Family):
+class BetaResponse(Family):
     name, domain, links = "beta", UNIT, ("logit", "probit", "cloglog", "cauchit")
     extras = ("kappa",)
 

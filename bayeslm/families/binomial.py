@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.domains import UNIT
 from bayeslm.families.base import Family
 from bayeslm.numerics import Array, expit, log1p
+from bayeslm.numerics.domains import UNIT
 
 
-class Binomial(Family):
+class BinomialResponse(Family):
     name, domain, discrete = "binomial", UNIT, True
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     options: tuple[str, ...] = ("trials",)
@@ -52,7 +52,7 @@ class Binomial(Family):
         return pm.Binomial, {"n": trials, "logit_p": s}
 
 
-class Bernoulli(Binomial):
+class BernoulliResponse(BinomialResponse):
     name, options = "bernoulli", ()
     expects = "0 or 1 (for successes out of several trials, use family='binomial' with trials=)"
 

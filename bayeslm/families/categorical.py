@@ -8,7 +8,7 @@ from bayeslm.families.base import Family
 from bayeslm.numerics import Array
 
 
-class Categorical(Family):
+class CategoricalResponse(Family):
     name, links, discrete = "categorical", ("identity",), True
 
     def kernel(self, y: Array, s: Array) -> Array:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import POSITIVE
 
 
-class Gamma(Family):
+class GammaResponse(Family):
     name, domain, links = "gamma", POSITIVE, ("log", "inverse", "identity")
     extras, weighting, dispersion_form = ("alpha",), ("alpha", 1.0), True
 

@@ -10,7 +10,7 @@ from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import LOG_2PI, Array
 
 
-class Gaussian(Family):
+class GaussianResponse(Family):
     name, links = "gaussian", ("identity", "log", "inverse")
     extras, options = ("sigma",), ("sigma", "censored")
     weighting, dispersion_form = ("sigma", -0.5), True

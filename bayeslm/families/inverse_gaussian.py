@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.numerics.domains import POSITIVE
 
 
-class InverseGaussian(Family):
+class InverseGaussianResponse(Family):
     name, domain, links = "inverse_gaussian", POSITIVE, ("log", "inverse_squared", "inverse", "identity")
     extras, weighting, dispersion_form = ("lam",), ("lam", 1.0), True
 

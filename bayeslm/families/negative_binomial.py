@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import betaln
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.families.poisson import poisson_draws
 from bayeslm.numerics import Array, expit, softplus
+from bayeslm.numerics.domains import POSITIVE
 
 
-class NegativeBinomial(Family):
+class NegativeBinomialResponse(Family):
     name, domain, discrete = "negative_binomial", POSITIVE, True
     links, extras, dispersion_form = ("log", "identity", "sqrt"), ("alpha",), True
 

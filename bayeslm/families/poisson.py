@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import POSITIVE
 
 
 def poisson_draws(rng: np.random.Generator, mean: Array) -> Array:
@@ -18,7 +18,7 @@ def poisson_draws(rng: np.random.Generator, mean: Array) -> Array:
     return counts
 
 
-class Poisson(Family):
+class PoissonResponse(Family):
     name, domain, discrete = "poisson", POSITIVE, True
     links, dispersion_form = ("log", "identity", "sqrt"), True
 

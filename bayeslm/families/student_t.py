@@ -10,7 +10,7 @@ from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array, log1p
 
 
-class StudentT(Family):
+class StudentTResponse(Family):
     name, links = "student_t", ("identity",)
     extras, options = ("sigma", "nu"), ("sigma",)
     weighting, unimodal = ("sigma", -0.5), False

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import POSITIVE
 
 
 def _log_hazard(y: Array, s: Array, alpha: Any) -> Array:
@@ -16,7 +16,7 @@ def _log_hazard(y: Array, s: Array, alpha: Any) -> Array:
     return alpha * (np.log(y) - s + gammaln(1 + 1 / alpha))
 
 
-class Weibull(Family):
+class WeibullResponse(Family):
     name, domain, links = "weibull", POSITIVE, ("log", "inverse", "identity")
     extras: tuple[str, ...] = ("alpha",)
     options = ("censored",)
@@ -53,7 +53,7 @@ class Weibull(Family):
         return -((y / keywords["beta"]) ** keywords["alpha"])  # pm.Censored is not finite in the far tail
 
 
-class Exponential(Weibull):
+class ExponentialResponse(WeibullResponse):
     name, extras, dispersion_form = "exponential", (), True
     expects = "numbers of at least 0"
 

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-from bayeslm import limits, linalg, parallel
+from bayeslm.declaration import Rows
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.advice import dialect_of
 from bayeslm.frames.columns import Column, read_column
@@ -19,8 +19,7 @@ from bayeslm.frames.reader import Arguments, Given, Purpose, Read, Reader, RowOp
 from bayeslm.frames.selection import Table, select
 from bayeslm.frames.spellings import FittedLabels, distinct
 from bayeslm.frames.vectors import aligned, as_series, first_index
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows
+from bayeslm.numerics import Array, limits, linalg, parallel
 
 type Matrix = ArrayLike | pd.DataFrame | scipy.sparse.sparray
 

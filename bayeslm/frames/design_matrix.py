@@ -15,14 +15,13 @@ import formulaic
 import numpy as np
 import pandas as pd
 
-from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.expression_parser import Call, Node
 from bayeslm.frames.factor_levels import category_arguments
-from bayeslm.frames.formula_parser import Term, label
+from bayeslm.frames.formula_parser import FormulaTerm, label
 from bayeslm.frames.learning import State
 from bayeslm.frames.transforms import Expansion
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, limits
 
 
 class Coded(NamedTuple):
@@ -34,7 +33,7 @@ class Coded(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Encoding:
     """The columns of some terms: their `names`, and by term their positions. Each product gives a run of them."""
 
     products: tuple[tuple[Coded, ...], ...]
@@ -42,7 +41,7 @@ class Design:
     terms: dict[str, list[int]]
 
     @classmethod
-    def of(cls, terms: Sequence[Term], states: Mapping[str, State]) -> "Design":
+    def of(cls, terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> "Encoding":
         _check_size(terms, states)
         names: list[str] = []
         products, places = [], {}
@@ -76,7 +75,7 @@ def _is_categorical(node: Node, states: Mapping[str, State]) -> bool:
     return "levels" in states.get(node.text, {})
 
 
-def _check_size(terms: Sequence[Term], states: Mapping[str, State]) -> None:
+def _check_size(terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> None:
     """Refuse terms that give too many columns, before they are expanded."""
 
     def width(node: Node) -> int:
@@ -96,7 +95,7 @@ def _check_size(terms: Sequence[Term], states: Mapping[str, State]) -> None:
             )
 
 
-def _full_rank(terms: Sequence[Term], states: Mapping[str, State]) -> list[list[list[tuple[Node, bool]]]]:
+def _full_rank(terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> list[list[list[tuple[Node, bool]]]]:
     """For each term, its products of factors, and whether each factor must lose a level to keep full rank.
 
     That depends only on which factors are categorical, so formulaic decides it on two rows of stand-ins. That takes

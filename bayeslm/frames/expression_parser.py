@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayeslm import limits
 from bayeslm.errors import ModelError, listing, suggestion
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, limits
 
 type Constant = int | float | str | list[Constant] | None
 type Kind = typing.Literal["transform", "operator", "elementwise", "own", "contrast"]

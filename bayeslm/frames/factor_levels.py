@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 from formulaic.transforms.contrasts import Contrasts, ContrastsRegistry
 
-from bayeslm import limits
 from bayeslm.errors import DataError, ModelError, listing
 from bayeslm.frames.columns import UNREMARKABLE, Column, Origin, refuse_disguised_numbers
 from bayeslm.frames.expression_parser import CONTRASTS, Call, settings_of
 from bayeslm.frames.labels import Label, in_order, plain, refuse_near_twins, tidy
 from bayeslm.frames.learning import State
 from bayeslm.frames.spellings import FittedLabels, distinct
+from bayeslm.numerics import limits
 
 
 @dataclass(frozen=True)

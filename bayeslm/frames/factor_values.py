@@ -18,8 +18,8 @@ from bayeslm.frames.learning import Evidence, Lesson, State, Unlearned
 from bayeslm.frames.selection import Table
 from bayeslm.frames.spellings import FittedLabels
 from bayeslm.frames.transforms import SPLINES, Expansion, Spline, standardisation
-from bayeslm.linalg import Summary
 from bayeslm.numerics import Array
+from bayeslm.numerics.linalg import Summary
 
 type Value = Column | Expansion | Array | Constant
 type Functions = Mapping[str, Callable[..., object]]  # the user's own, by name

@@ -15,19 +15,19 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Token
 
-from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.expression_parser import Call, Name, Node, columns_of, parse_expression
+from bayeslm.numerics import limits
 
-type Term = tuple[Node, ...]  # the factors of an interaction; the intercept has none
+type FormulaTerm = tuple[Node, ...]  # the factors of an interaction; the intercept has none
 type Tree = ASTNode | Token
 
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
 
 class GroupTerm(NamedTuple):
-    terms: tuple[Term, ...]
-    factor: Term
+    terms: tuple[FormulaTerm, ...]
+    factor: FormulaTerm
     correlated: bool
 
 
@@ -35,7 +35,7 @@ class GroupTerm(NamedTuple):
 class Formula:
     text: str
     response: Node
-    terms: tuple[Term, ...]
+    terms: tuple[FormulaTerm, ...]
     offsets: tuple[Node, ...]
     groups: tuple[GroupTerm, ...]
     rest: tuple[str, ...]  # the columns that "." stood for
@@ -58,7 +58,7 @@ class Formula:
         return [name for group in self.groups for node in group.factor for name in columns_of(node)]
 
 
-def label(term: Term) -> str:
+def label(term: FormulaTerm) -> str:
     return ":".join(node.text for node in term) or "Intercept"
 
 
@@ -185,7 +185,7 @@ class _Parse:
             raise self.fail(f"{text!r} is out of place. Put arithmetic inside I() and odd names in `backticks`")
         return text
 
-    def terms(self, tokens: list[Token]) -> list[Term]:
+    def terms(self, tokens: list[Token]) -> list[FormulaTerm]:
         pieces: list[str] = []
         is_sum = all(token.token == "+" for token in tokens[1::2])
         for token in tokens:
@@ -202,7 +202,7 @@ class _Parse:
             return [(), *((self.nodes[name],) for name in dict.fromkeys(pieces[::2]))]
         return self.expanded(" ".join(pieces))
 
-    def expanded(self, algebra: str) -> list[Term]:
+    def expanded(self, algebra: str) -> list[FormulaTerm]:
         try:
             tree = _PARSER.get_ast(algebra)
             self.size(tree)

@@ -10,13 +10,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bayeslm.declaration import Group, Membership, Rows
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.columns import Column
-from bayeslm.frames.design_matrix import Design
+from bayeslm.frames.design_matrix import Encoding
 from bayeslm.frames.expression_parser import Call, Name, Node, columns_of, without_c
 from bayeslm.frames.factor_levels import Levels, category_arguments
 from bayeslm.frames.factor_values import Evaluator, Functions
-from bayeslm.frames.formula_parser import Formula, Term, label
+from bayeslm.frames.formula_parser import Formula, FormulaTerm, label
 from bayeslm.frames.frame import Frame
 from bayeslm.frames.grouping import Grouping
 from bayeslm.frames.labels import Label
@@ -25,7 +26,6 @@ from bayeslm.frames.reader import Arguments, Purpose, Read, Reader, RowOptions, 
 from bayeslm.frames.selection import Gaps, Table, refuse_total_row, select
 from bayeslm.frames.transforms import SPLINES, Expansion
 from bayeslm.numerics import Array
-from bayeslm.spec import Group, Membership, Rows
 
 
 @dataclass
@@ -67,8 +67,8 @@ class FormulaReader(Reader):
     population_only: bool = False  # whether to ignore the group terms, for prediction
 
     @cached_property
-    def design(self) -> Design:
-        return Design.of(self.formula.terms, self.states)
+    def design(self) -> Encoding:
+        return Encoding.of(self.formula.terms, self.states)
 
     @cached_property
     def coefficients(self) -> tuple[str, ...]:
@@ -79,11 +79,11 @@ class FormulaReader(Reader):
         return self.design.terms
 
     @cached_property
-    def _group_designs(self) -> dict[str, tuple[Term, list[tuple[Design, bool]]]]:
-        by_factor: dict[str, tuple[Term, list[tuple[Design, bool]]]] = {}
+    def _group_designs(self) -> dict[str, tuple[FormulaTerm, list[tuple[Encoding, bool]]]]:
+        by_factor: dict[str, tuple[FormulaTerm, list[tuple[Encoding, bool]]]] = {}
         for term in self.formula.groups:
             designs = by_factor.setdefault(label(term.factor), (term.factor, []))[1]
-            designs.append((Design.of(term.terms, self.states), term.correlated))
+            designs.append((Encoding.of(term.terms, self.states), term.correlated))
         return by_factor
 
     @cached_property

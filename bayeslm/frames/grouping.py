@@ -8,7 +8,7 @@ from bayeslm.errors import DataError
 from bayeslm.frames.expression_parser import Node, without_c
 from bayeslm.frames.factor_levels import Levels
 from bayeslm.frames.factor_values import Evaluator
-from bayeslm.frames.formula_parser import Term
+from bayeslm.frames.formula_parser import FormulaTerm
 from bayeslm.frames.labels import Label, refuse_near_twins
 from bayeslm.frames.learning import State
 from bayeslm.frames.spellings import FittedLabels
@@ -22,7 +22,7 @@ class Grouping:
     """
 
     def __init__(
-        self, evaluator: Evaluator, factors: Mapping[str, Term], levels: Mapping[str, tuple[str, ...]]
+        self, evaluator: Evaluator, factors: Mapping[str, FormulaTerm], levels: Mapping[str, tuple[str, ...]]
     ) -> None:
         self.evaluator, self.factors, self.fitted_levels = evaluator, factors, levels
         self.levels = dict(levels)

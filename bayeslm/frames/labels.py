@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from bayeslm.declaration.names import UNSTORABLE
 from bayeslm.errors import DataError
 from bayeslm.frames.advice import Dialect
-from bayeslm.spec.names import UNSTORABLE
 
 type Label = str | int | float
 

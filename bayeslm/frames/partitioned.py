@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayeslm import parallel, progress
+from bayeslm.declaration import Rows
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.reader import Arguments, Reader, RowOptions, is_number
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows
+from bayeslm.numerics import Array, parallel, progress
 
 if TYPE_CHECKING:
     import dask.array
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 type Partitioned = dask.array.Array | dask.dataframe.DataFrame
-type Piece = tuple[Arguments, RowOptions]  # one partition, as a reader takes it
+type RawPartition = tuple[Arguments, RowOptions]  # one partition, as a reader takes it
 
 
 def is_partitioned(value: object) -> bool:
@@ -103,7 +102,7 @@ class Partitions:
 class _Task[R]:
     work: Callable[[Arguments, RowOptions], R]
 
-    def run(self, piece: Piece) -> R | DataError | ModelError:
+    def run(self, piece: RawPartition) -> R | DataError | ModelError:
         try:
             with parallel.as_worker(), parallel.serial_blas():
                 return self.work(*piece)
@@ -120,11 +119,13 @@ def _blocks(values: object, name: str, A: "dask.array.Array") -> Array:
     return array.reshape(-1).rechunk((A.chunks[0],)).to_delayed()
 
 
-def _frame_piece(frame: pd.DataFrame, options: RowOptions) -> Piece:
+def _frame_piece(frame: pd.DataFrame, options: RowOptions) -> RawPartition:
     return (frame,), options
 
 
-def _array_piece(A: Array, vectors: dict[str, Array], options: RowOptions, start: int, names: tuple[str, ...]) -> Piece:
+def _array_piece(
+    A: Array, vectors: dict[str, Array], options: RowOptions, start: int, names: tuple[str, ...]
+) -> RawPartition:
     """Rows are labelled by their place in the whole array."""
     index = pd.RangeIndex(start, start + len(A))
     labelled = {name: pd.Series(values, index) for name, values in vectors.items()}

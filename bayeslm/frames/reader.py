@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple, Self, TypeGuard
 import numpy as np
 import pandas as pd
 
+from bayeslm.declaration import Group, Observation, Rows
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.columns import Column, Origin
 from bayeslm.frames.labels import Label, plain, refuse_near_twins, refuse_unstorable, tidy
 from bayeslm.frames.selection import Table
 from bayeslm.frames.spellings import FittedLabels
 from bayeslm.numerics import Array
-from bayeslm.spec import Group, Observation, Rows
 
 type Purpose = Literal["fit", "predict", "score"]  # scoring reads the response of rows that were not fitted
 type Arguments = tuple[object, ...]  # the data, as a user passes it to a builder, `update` or `predict`

@@ -2,15 +2,15 @@
 
 import itertools
 
-from bayeslm.frames.design_matrix import Design
+from bayeslm.declaration.recipe import Piece, Recipe
+from bayeslm.frames.design_matrix import Encoding
 from bayeslm.frames.expression_parser import Call, Node, columns_of
 from bayeslm.frames.formula_parser import Formula
-from bayeslm.spec.recipe import Piece, Recipe
 
 _TESTS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or")
 
 
-def recipes(formula: Formula, design: Design) -> list[Recipe]:
+def recipes(formula: Formula, design: Encoding) -> list[Recipe]:
     variables = {node.text: _variables(node) for node in formula.factors}
     found = []
     for product in design.products:

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from formulaic import transforms
 
-from bayeslm import limits
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.expression_parser import Call, settings_of
 from bayeslm.frames.learning import State
-from bayeslm.linalg import Summary
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, limits
+from bayeslm.numerics.linalg import Summary
 
 _BOUNDS = ("lower_bound", "upper_bound", "constraints", "extrapolation")
 SPLINES = {  # formulaic's function, and its settings in order

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeslm.domains import POSITIVE, REAL, UNIT, Domain
 from bayeslm.numerics import Array, expit, softplus
+from bayeslm.numerics.domains import POSITIVE, REAL, UNIT, Domain
 
 
 class Link(ABC):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslm.domains import POSITIVE
 from bayeslm.links.base import Link
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import POSITIVE
 
 
 class Identity(Link):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeslm.domains import UNIT
 from bayeslm.links.base import Link
 from bayeslm.numerics import LOG_2PI, Array, expit
+from bayeslm.numerics.domains import UNIT
 
 
 class Logit(Link):

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayeslm import fitting, streams
-from bayeslm import progress as bars
-from bayeslm.answer import Answer, Exact
+from bayeslm import fitting
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Declaration
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Seed, integer_seed
+from bayeslm.numerics import progress as bars
 from bayeslm.posterior.responses import Responses
-from bayeslm.results import comparison, export, group_loo, loo, text
+from bayeslm.results import comparison, export, group_loo, loo, streams, text
 from bayeslm.results.loo import Pointwise
-from bayeslm.spec import Spec
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,7 +41,7 @@ class Posterior(Responses):
         """The model with all rows seen so far."""
         from bayeslm.model import Model
 
-        return Model(self._answer.spec, self._reader)
+        return Model(self._result.declaration, self._reader)
 
     def update(self, *data: Any, seed: Seed = None, progress: bool = True, **row_options: Any) -> "Posterior":
         """A new posterior after more rows, given as to the builder: update(y), update(A, y) or update(frame).
@@ -53,15 +53,15 @@ class Posterior(Responses):
         >>> float(blm.beta_bernoulli([1, 1]).fit().update([0]).mean["p"])
         0.6
         """
-        spec, reader = fitting.extended(self._answer, self._reader, data, row_options)
+        declaration, reader = fitting.extended(self._result, self._reader, data, row_options)
         seed = (self._seed + 1) % 2**31 if seed is None else integer_seed(seed)
-        if isinstance(self._answer, Exact) and self._answer.applies(spec):
-            return Posterior(type(self._answer)(spec), reader, seed, self._size)
+        if isinstance(self._result, Exact) and self._result.applies(declaration):
+            return Posterior(type(self._result)(declaration), reader, seed, self._size)
         method = None if self.exact else self.method
-        seed = fit_seed(seed, spec, method)
+        seed = fit_seed(seed, declaration, method)
         with bars.shown("fitting", progress):
-            answer = fitting.fit(spec, seed, self._size, method)
-        return Posterior(answer, reader, seed, self._size)
+            result = fitting.fit(declaration, seed, self._size, method)
+        return Posterior(result, reader, seed, self._size)
 
     def loo(self, *, by: str | ArrayLike | None = None, seed: Seed = None) -> "ELPDDataLOO":
         """Σ log p(y_i | the other rows) as ArviZ's `ELPDData`: exact for conjugate models, else by PSIS.
@@ -74,19 +74,19 @@ class Posterior(Responses):
         >>> round(posterior.loo(by=["a", "a", "b"]).elpd, 4)  # log(1/6) + log(1/4)
         -3.1781
         """
-        folds = None if by is None else group_loo.Folds.of(self._answer.spec, self._reader, by)
+        folds = None if by is None else group_loo.Folds.of(self._result.declaration, self._reader, by)
         return loo.as_arviz(self._pointwise(folds, seed))
 
     def _pointwise(self, folds: group_loo.Folds | None, seed: Seed) -> Pointwise:
         if folds is None:
-            return loo.pointwise(self._answer, lambda: self._chains(seed))
+            return loo.pointwise(self._result, lambda: self._chains(seed))
         own = self._own_seed(seed)
 
-        def refit(spec: Spec) -> Answer:
-            return fitting.fit(spec, fit_seed(own, spec, self.method), self._size, self.method)
+        def refit(declaration: Declaration) -> ModelResult:
+            return fitting.fit(declaration, fit_seed(own, declaration, self.method), self._size, self.method)
 
         with bars.shown("leaving out groups"):
-            return group_loo.pointwise(self._answer, folds, self._chains, refit, own)
+            return group_loo.pointwise(self._result, folds, self._chains, refit, own)
 
     def to_arviz(
         self, *, draws: int | None = None, per_row: bool | None = None, censor: bool | None = None, seed: Seed = None
@@ -98,8 +98,8 @@ class Posterior(Responses):
         the data were, for every other predictive check.
         """
         chains, rng = self._chains(seed, draws), self._rng(seed, "tree")
-        tree = export.tree(self._answer.spec, self._reader, chains, rng, per_row=per_row, censor=censor)
-        tree["posterior"].attrs["method"] = text.method(self._answer)
+        tree = export.tree(self._result.declaration, self._reader, chains, rng, per_row=per_row, censor=censor)
+        tree["posterior"].attrs["method"] = text.method(self._result)
         return tree
 
     def plot_learning(self, name: str | None = None, *, prob: float = 0.9, ax: Any = None) -> Any:
@@ -108,7 +108,11 @@ class Posterior(Responses):
 
         with bars.shown("refitting"):
             return plots.learning(
-                self._answer.spec, lambda spec: fitting.fit(spec, self._seed, 1000, None), name, prob, ax
+                self._result.declaration,
+                lambda declaration: fitting.fit(declaration, self._seed, 1000, None),
+                name,
+                prob,
+                ax,
             )
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -118,15 +122,15 @@ class Posterior(Responses):
         save(self, path)
 
     def __repr__(self) -> str:
-        return text.posterior(self._answer, self.summary())
+        return text.posterior(self._result, self.summary())
 
     def _repr_html_(self) -> str:
-        return text.posterior_html(self._answer, self.summary())
+        return text.posterior_html(self._result, self.summary())
 
 
-def fit_seed(seed: int, spec: Spec, method: str | None) -> int:
+def fit_seed(seed: int, declaration: Declaration, method: str | None) -> int:
     """A sampler's stream is derived from the model at once; an exact posterior's only when it is drawn from."""
-    return seed if fitting.exact_rule(spec, method) else streams.model_seed(seed, spec)
+    return seed if fitting.exact_rule(declaration, method) else streams.model_seed(seed, declaration)
 
 
 def compare(
@@ -155,11 +159,11 @@ def compare(
         raise ModelError(
             "compare takes a dict of posteriors by name, such as {'small': small.fit(), 'full': full.fit()}."
         )
-    answers = {name: posterior._answer for name, posterior in posteriors.items()}
-    comparison.require_same_rows(answers)
+    results = {name: posterior._result for name, posterior in posteriors.items()}
+    comparison.require_same_rows(results)
     folds = None
     if by is not None:  # a column's name will do if any of the models uses it
-        holders = (p for p in posteriors.values() if group_loo.holds_column(p._answer.spec, p._reader, by))
+        holders = (p for p in posteriors.values() if group_loo.holds_column(p._result.declaration, p._reader, by))
         holder = next(holders, next(iter(posteriors.values())))
-        folds = group_loo.Folds.of(holder._answer.spec, holder._reader, by)
-    return comparison.table(answers, [posterior._pointwise(folds, seed) for posterior in posteriors.values()])
+        folds = group_loo.Folds.of(holder._result.declaration, holder._reader, by)
+    return comparison.table(results, [posterior._pointwise(folds, seed) for posterior in posteriors.values()])

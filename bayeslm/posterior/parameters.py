@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayeslm import streams
-from bayeslm.answer import Answer, Exact
+from bayeslm.contract import Exact, ModelResult
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
-from bayeslm.results import export, hypothesis, summary
+from bayeslm.results import export, hypothesis, streams, summary
 from bayeslm.results.captioned import Captioned, percent
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ _index = lru_cache(16)(lambda names: pd.Index(list(names)))  # an Index of text 
 class Parameters:
     """The part of `Posterior` that needs no rows: summaries, draws and probabilities."""
 
-    _answer: Answer
+    _result: ModelResult
     _reader: Reader
     _seed: int
     _size: int  # how many draws stand for it
@@ -34,44 +33,48 @@ class Parameters:
     @property
     def method(self) -> str:
         """ "conjugate" or "quadrature", which are exact; "mcmc"; or "laplace", which is an approximation."""
-        return self._answer.method
+        return self._result.method
 
     @property
     def exact(self) -> bool:
-        return isinstance(self._answer, Exact)
+        return isinstance(self._result, Exact)
 
     @property
     def sampler(self) -> str | None:
         """Which sampler made the draws: "independence", "hamiltonian" or "nuts" (PyMC's)."""
-        return getattr(self._answer, "sampler", None) if self.method == "mcmc" else None
+        return getattr(self._result, "sampler", None) if self.method == "mcmc" else None
 
     def _series(self, values: Array, name: Any) -> pd.Series:
-        return pd.Series(np.array(values), _index(tuple(self._answer.spec.names)).view(), name=name, copy=False)
+        return pd.Series(np.array(values), _index(tuple(self._result.declaration.names)).view(), name=name, copy=False)
 
     @property
     def mean(self) -> pd.Series:
         """The least mean squares (LMS) estimate; inf or nan where an exact posterior has none."""
-        return self._series(self._answer.mean, "mean")
+        return self._series(self._result.mean, "mean")
 
     @property
     def sd(self) -> pd.Series:
-        return self._series(self._answer.sd, "sd")
+        return self._series(self._result.sd, "sd")
 
     @property
     def mode(self) -> pd.Series:
         """The joint MAP estimate in the named parameters, with group effects integrated out; nan if there is none."""
-        return self._series(self._answer.mode, "mode")
+        return self._series(self._result.mode, "mode")
 
     @property
     def cov(self) -> pd.DataFrame:
         """Of all parameters but the effects of single levels."""
-        names = self._answer.spec.population
-        return pd.DataFrame(self._answer.cov, names, names, copy=True)
+        names = self._result.declaration.population
+        return pd.DataFrame(self._result.cov, names, names, copy=True)
 
     def quantile(self, q: Any) -> Any:
         """A Series for one level `q`; for several, a DataFrame with a row for each."""
-        values = self._answer.quantile(levels := probabilities(q, "q"))
-        return self._series(values[0], q) if np.ndim(q) == 0 else pd.DataFrame(values, levels, self._answer.spec.names)
+        values = self._result.quantile(levels := probabilities(q, "q"))
+        return (
+            self._series(values[0], q)
+            if np.ndim(q) == 0
+            else pd.DataFrame(values, levels, self._result.declaration.names)
+        )
 
     def summary(self, prob: float = 0.9, *, levels: bool = False, exp: bool = False) -> pd.DataFrame:
         """Mean, sd and an equal-tailed interval; for draws also MCSE, ESS, R-hat and a flag for heavy tails.
@@ -86,20 +89,20 @@ class Parameters:
                    mean    sd  lower  upper  median
         Intercept  2.01  0.14   1.78   2.25     2.0
         """
-        table = summary.table(self._answer, prob, levels=levels, exp=exp)
+        table = summary.table(self._result, prob, levels=levels, exp=exp)
         return Captioned.of(table, f"exp(coefficient), with {percent(prob)} intervals") if exp else table
 
     @property
     def log_evidence(self) -> float:
         """log p(y), with all constants. Exact for an exact posterior, else by bridge sampling."""
-        self._answer.spec.priors.require_proper("log_evidence")
-        return float(self._answer.log_evidence[0])
+        self._result.declaration.priors.require_proper("log_evidence")
+        return float(self._result.log_evidence[0])
 
     @property
     def log_evidence_se(self) -> float:
         """The Monte Carlo standard error of `log_evidence`: 0 if exact, nan for Laplace's approximation."""
-        self._answer.spec.priors.require_proper("log_evidence")
-        return float(self._answer.log_evidence[1])
+        self._result.declaration.priors.require_proper("log_evidence")
+        return float(self._result.log_evidence[1])
 
     def marginal(self, name: str) -> Any:
         """One parameter's exact marginal as a frozen SciPy distribution, where it is a standard one.
@@ -108,11 +111,11 @@ class Parameters:
         >>> blm.beta_bernoulli([1, 1, 0]).fit().marginal("p").args
         (np.float64(3.0), np.float64(2.0))
         """
-        if name not in (names := self._answer.spec.names):
+        if name not in (names := self._result.declaration.names):
             raise ModelError(f"There is no parameter {name!r}.{suggestion(name, names)} There are {listing(names)}.")
-        if not isinstance(self._answer, Exact):
+        if not isinstance(self._result, Exact):
             raise ModelError("Only an exact posterior has marginals in closed form. Use quantile() or draws().")
-        return self._answer.marginal(names.index(name))
+        return self._result.marginal(names.index(name))
 
     def _given(self, seed: Seed) -> int:
         return self._seed if seed is None else integer_seed(seed)
@@ -121,14 +124,14 @@ class Parameters:
         """For what is drawn besides the parameters: no other posterior has it, whatever seed that was given."""
         if seed is None and not self.exact:  # the sampler's seed was derived from the model
             return self._seed
-        return streams.derived(self._given(seed), self._answer.fingerprint)
+        return streams.derived(self._given(seed), self._result.fingerprint)
 
     def _rng(self, seed: Seed, purpose: str) -> np.random.Generator:
         return streams.stream(self._own_seed(seed), purpose)
 
     def _chains(self, seed: Seed = None, draws: int | None = None) -> Array:
         size = self._size if draws is None else count(draws, "draws")
-        return export.as_chains(self._answer, size, self._rng(seed, "parameters"))
+        return export.as_chains(self._result, size, self._rng(seed, "parameters"))
 
     def _theta(self, seed: Seed = None, draws: int | None = None) -> Array:
         chains = self._chains(seed, draws)
@@ -136,7 +139,7 @@ class Parameters:
 
     def draws(self, n: int | None = None, *, seed: Seed = None) -> pd.DataFrame:
         """(n, parameters): independent draws of an exact posterior, or those that a sampled one holds."""
-        return pd.DataFrame(self._theta(seed, n), columns=self._answer.spec.names, copy=True)
+        return pd.DataFrame(self._theta(seed, n), columns=self._result.declaration.names, copy=True)
 
     def probability(self, statement: str, *, seed: Seed = None) -> float:
         """The posterior probability of a linear inequality, such as "a - b > 0", or of a chain: "-0.1 < b < 0.1".
@@ -148,10 +151,10 @@ class Parameters:
         >>> blm.beta_bernoulli([1]).fit().probability("0.25 < p < 0.75")
         0.5
         """
-        return hypothesis.probability(self._answer, statement, self._theta, self._rng(seed, "probability"))
+        return hypothesis.probability(self._result, statement, self._theta, self._rng(seed, "probability"))
 
     def plot_prior_posterior(self, names: Any = None) -> Any:
         """A matplotlib Figure with each parameter's posterior over its prior."""
         from bayeslm.results import plots
 
-        return plots.prior_posterior(self._answer, names, self._rng(None, "prior"))
+        return plots.prior_posterior(self._result, names, self._rng(None, "prior"))

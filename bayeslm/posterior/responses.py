@@ -25,11 +25,13 @@ if TYPE_CHECKING:
 class Responses(Parameters):
     """The part of `Posterior` that is about rows: predictions, effects and residuals."""
 
-    def _predictor(self, seed: Seed, groups: bool) -> prediction.Predictor:
-        return prediction.Predictor(self._answer, self._reader, self._given(seed), groups)
+    def _predictor(self, seed: Seed, groups: bool) -> prediction.Forecaster:
+        return prediction.Forecaster(self._result, self._reader, self._given(seed), groups)
 
     def _new_rows(self, new: object, options: Mapping[str, object], groups: bool) -> NewRows:
-        return NewRows.read(self._answer.spec, self._reader, () if new is None else (new,), options, groups=groups)
+        return NewRows.read(
+            self._result.declaration, self._reader, () if new is None else (new,), options, groups=groups
+        )
 
     def predict(
         self,
@@ -116,7 +118,7 @@ class Responses(Parameters):
         >>> float(blm.glm("y ~ x", rows, sigma=0.2).fit(seed=1).r2()["mean"].round(2))
         0.99
         """
-        levels, found = interval_levels(prob), simulation.r2_draws(self._answer.spec, self._theta(seed))
+        levels, found = interval_levels(prob), simulation.r2_draws(self._result.declaration, self._theta(seed))
         if draws:
             return pd.Series(found, name="R²")
         name = f"R², with a {percent(prob)} interval"
@@ -128,7 +130,7 @@ class Responses(Parameters):
 
     def residuals(self, *, seed: Seed = None) -> pd.Series:
         """Φ⁻¹(predictive CDF at y) for the fitted rows, randomised for counts and censored rows."""
-        return quantile_residuals(self._answer, self._rng(seed, "residuals"))[1]
+        return quantile_residuals(self._result, self._rng(seed, "residuals"))[1]
 
     def effects(
         self,
@@ -167,11 +169,11 @@ class Responses(Parameters):
         b - a   3.0  1.0   1.36   4.64
         """
         question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
-        found = self._effects(Columns.of(self._answer.spec, self._reader), question, seed)
+        found = self._effects(Columns.of(self._result.declaration, self._reader), question, seed)
         return found.draws() if draws else found.table(prob)
 
     def _effects(self, columns: Columns, question: Question, seed: Seed) -> Effects:
-        return Effects(self._answer, columns, question, lambda: self._theta(seed), self._own_seed(seed))
+        return Effects(self._result, columns, question, lambda: self._theta(seed), self._own_seed(seed))
 
     def plot_fit(
         self, x: str | None = None, *, by: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
@@ -204,7 +206,7 @@ class Responses(Parameters):
         """Axes that show `effects`: a curve over a number, also of its slope, and dots for levels, sorted if many."""
         from bayeslm.results.plots import effects
 
-        columns = Columns.of(self._answer.spec, self._reader)
+        columns = Columns.of(self._result.declaration, self._reader)
         question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
         return effects.plot(self._effects(columns, effects.for_plotting(question, columns), seed), prob, ax)
 
@@ -212,4 +214,4 @@ class Responses(Parameters):
         """A Figure with `residuals` against the fitted values, and their Normal QQ plot."""
         from bayeslm.results import plots
 
-        return plots.residuals(*quantile_residuals(self._answer, self._rng(None, "residuals")))
+        return plots.residuals(*quantile_residuals(self._result, self._rng(None, "residuals")))

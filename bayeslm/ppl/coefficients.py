@@ -7,10 +7,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 
+from bayeslm.declaration import Declaration
 from bayeslm.distributions import Dirichlet, MvNormal, Univariate
-from bayeslm.domains import POSITIVE, UNIT
-from bayeslm.spec import Spec
-from bayeslm.spec.basis import Basis
+from bayeslm.numerics.domains import POSITIVE, UNIT
+from bayeslm.prepare.basis import Basis
 
 TRANSFORMS = {POSITIVE: transforms.log, UNIT: transforms.logodds}
 
@@ -47,12 +47,12 @@ def scalar(name: str, prior: Univariate) -> Any:
     return kind(name, **keywords)
 
 
-def coefficients(spec: Spec, sigma: Any) -> Any:
-    priors, joint, size = spec.priors, spec.priors.joint, len(spec.coefficients)
+def coefficients(declaration: Declaration, sigma: Any) -> Any:
+    priors, joint, size = declaration.priors, declaration.priors.joint, len(declaration.coefficients)
     if isinstance(joint, Dirichlet):
-        return pm.Dirichlet(spec.variable, joint.a, dims="outcome")
-    if spec.variable != "beta" and priors.own[0] is not None:
-        return scalar(spec.variable, priors.own[0])[None]
+        return pm.Dirichlet(declaration.variable, joint.a, dims="outcome")
+    if declaration.variable != "beta" and priors.own[0] is not None:
+        return scalar(declaration.variable, priors.own[0])[None]
     if not size:
         return pt.zeros(0)
 
@@ -74,11 +74,11 @@ def coefficients(spec: Spec, sigma: Any) -> Any:
             beta = beta[columns].set(prior.pymc_draw(pm, pt, len(columns), beta, sigma))
         return beta
 
-    basis, scale = Basis.of(spec), sigma if priors.normal.scaled else np.float64(1)
-    if spec.variable != "beta":  # a joint prior on the one unknown
+    basis, scale = Basis.of(declaration), sigma if priors.normal.scaled else np.float64(1)
+    if declaration.variable != "beta":  # a joint prior on the one unknown
         if isinstance(joint, MvNormal):
-            return pm.Normal(spec.variable, np.ravel(joint.mu)[0], scale * np.sqrt(joint.cov[0, 0]))[None]
-        return pm.Flat(spec.variable)[None]
+            return pm.Normal(declaration.variable, np.ravel(joint.mu)[0], scale * np.sqrt(joint.cov[0, 0]))[None]
+        return pm.Flat(declaration.variable)[None]
     return pm.CustomDist(
         "beta",
         basis.start,

@@ -13,27 +13,27 @@ import pymc as pm
 import pytensor
 import xarray as xr
 
+from bayeslm.declaration import Declaration
 from bayeslm.errors import FitError
 from bayeslm.numerics import integer_seed
-from bayeslm.parallel import threads
-from bayeslm.spec import Spec
-from bayeslm.spec.basis import Basis, extra_start
+from bayeslm.numerics.parallel import threads
+from bayeslm.prepare.basis import Basis, extra_start
 
 CHAINS = 4
 
 
 def lean(model: pm.Model) -> pm.Model:
-    """A model of ours without the checks that its transforms and walls make needless, which compiles sooner."""
+    """A model of ours without the checks that its transforms and boundaries make needless, which compiles sooner."""
     model.check_bounds = False
     return model
 
 
-def starting_values(spec: Spec) -> dict[str, float]:
+def starting_values(declaration: Declaration) -> dict[str, float]:
     """Feasible values on the data's scale, from the declaration alone. `beta` carries its own."""
-    if spec.observation.is_categorical:
+    if declaration.observation.is_categorical:
         return {}
-    values = dict(zip(spec.observation.extras, extra_start(spec)))
-    return values if spec.variable == "beta" else values | {spec.variable: Basis.of(spec).start[0]}
+    values = dict(zip(declaration.observation.extras, extra_start(declaration)))
+    return values if declaration.variable == "beta" else values | {declaration.variable: Basis.of(declaration).start[0]}
 
 
 def nuts(model: pm.Model, **keywords: Any) -> xr.DataTree:
@@ -78,7 +78,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def quietly(model: pm.Model, *, slices: bool = False, **keywords: Any) -> xr.DataTree:
-    """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
+    """A run whose health the caller judges. Slice sampling needs no gradients, so boundaries do not trouble it."""
     defaults = {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
     with _hushed(), _interruptible():
         if slices and model.continuous_value_vars:

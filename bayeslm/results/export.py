@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslm import limits
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.declaration.names import variable_name
+from bayeslm.density.simulate import prior_draws
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.reader import Reader
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, limits
 from bayeslm.results.row_groups import SAMPLE_DIMS, RowGroups, Variables
 from bayeslm.sampling.sampled import Sampled
-from bayeslm.spec import Rows, Spec
-from bayeslm.spec.names import variable_name
-from bayeslm.spec.simulate import prior_draws
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -23,20 +22,20 @@ if TYPE_CHECKING:
 PRIOR_DRAWS = 1000
 
 
-def as_chains(answer: Answer, draws: int, rng: np.random.Generator) -> Array:
+def as_chains(result: ModelResult, draws: int, rng: np.random.Generator) -> Array:
     """(4, draws / 4, size). A sampled posterior is thinned evenly, pair by pair."""
     length = -(-draws // 4)
-    if not isinstance(answer, Sampled):
-        limits.check_draws(draws, len(answer.spec.names), "parameters")
-        return answer.draw(4 * length, rng).reshape(4, length, -1)
-    if length > (held := answer.chains.shape[1]):
+    if not isinstance(result, Sampled):
+        limits.check_draws(draws, len(result.declaration.names), "parameters")
+        return result.draw(4 * length, rng).reshape(4, length, -1)
+    if length > (held := result.chains.shape[1]):
         raise ModelError(f"This posterior holds {4 * held} draws, not {draws}. Fit again with draws={draws}.")
-    return answer.chains if length == held else answer.chains[:, np.arange(length) * held // length]
+    return result.chains if length == held else result.chains[:, np.arange(length) * held // length]
 
 
-def chains_of(spec: Spec, tree: Any) -> Array:
+def chains_of(declaration: Declaration, tree: Any) -> Array:
     """The rows theta (chain, draw, size) in a tree with this model's names."""
-    found = (tree["posterior"][variable.name].to_numpy() for variable in spec.variables)
+    found = (tree["posterior"][variable.name].to_numpy() for variable in declaration.variables)
     return np.concatenate([values.reshape(*values.shape[:2], -1) for values in found], axis=2)
 
 
@@ -63,79 +62,89 @@ def _dataset(variables: Variables, coords: dict[str, Any]) -> "xr.Dataset":
     )
 
 
-def parameters(spec: Spec, chains: Array) -> "xr.Dataset":
+def parameters(declaration: Declaration, chains: Array) -> "xr.Dataset":
     variables: Variables = {
         name: (("chain", "draw", dim), chains[:, :, place].copy())
         if dim
         else (("chain", "draw"), chains[:, :, place.start].copy())
-        for name, place, dim, _ in spec.variables
+        for name, place, dim, _ in declaration.variables
     }
-    return _dataset(variables, {variable.dim: list(variable.labels) for variable in spec.variables if variable.dim})
+    return _dataset(
+        variables, {variable.dim: list(variable.labels) for variable in declaration.variables if variable.dim}
+    )
 
 
-def _posterior(spec: Spec, chains: Array) -> "xr.Dataset":
+def _posterior(declaration: Declaration, chains: Array) -> "xr.Dataset":
     """The parameters, and the PyMC model's other free variables, without which PyMC would draw them from the prior."""
-    found = parameters(spec, chains)
-    if not spec.groups:
+    found = parameters(declaration, chains)
+    if not declaration.groups:
         return found
     from bayeslm.ppl.build import free_values
 
-    levels = {variable_name(f"z({name})"): (group.dim,) for group in spec.groups for name in group.effect_names}
+    levels = {variable_name(f"z({name})"): (group.dim,) for group in declaration.groups for name in group.effect_names}
     others: Variables = {}
-    for name, values in free_values(spec, chains.reshape(-1, chains.shape[2]))[0].items():
+    for name, values in free_values(declaration, chains.reshape(-1, chains.shape[2]))[0].items():
         if name not in found:
             dims = levels.get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 1)))
             others[name] = (*SAMPLE_DIMS, *dims), values.reshape(*chains.shape[:2], *values.shape[1:])
-    return found.merge(_dataset(others, {group.dim: list(group.levels) for group in spec.groups}))
+    return found.merge(_dataset(others, {group.dim: list(group.levels) for group in declaration.groups}))
 
 
 def tree(
-    spec: Spec, reader: Reader, chains: Array, rng: np.random.Generator, *, per_row: bool | None, censor: bool | None
+    declaration: Declaration,
+    reader: Reader,
+    chains: Array,
+    rng: np.random.Generator,
+    *,
+    per_row: bool | None,
+    censor: bool | None,
 ) -> "xr.DataTree":
     import xarray as xr
 
     theta, shape = chains.reshape(-1, chains.shape[2]), chains.shape[:2]
-    log_priors = spec.log_priors(theta)
-    if not spec.coefficients:
+    log_priors = declaration.log_priors(theta)
+    if not declaration.coefficients:
         del log_priors["beta"]
     groups = {
-        "posterior": _posterior(spec, chains),
+        "posterior": _posterior(declaration, chains),
         "log_prior": _dataset({name: (SAMPLE_DIMS, values.reshape(shape)) for name, values in log_priors.items()}, {}),
     }
     prior = None
-    if spec.priors.proper and (spec.data.in_memory or not spec.observation.bounded):
+    if declaration.priors.proper and (declaration.data.in_memory or not declaration.observation.bounded):
         try:
-            prior = prior_draws(spec, min(len(theta), PRIOR_DRAWS), rng)[None]
-            groups["prior"] = parameters(spec, prior)
+            prior = prior_draws(declaration, min(len(theta), PRIOR_DRAWS), rng)[None]
+            groups["prior"] = parameters(declaration, prior)
         except ModelError as error:
             warnings.warn(f"The prior groups are left out. {error}", stacklevel=3)
-    if (rows := _rows_to_export(spec, len(theta), per_row)) is None:
+    if (rows := _rows_to_export(declaration, len(theta), per_row)) is None:
         return xr.DataTree.from_dict(groups)
-    if spec.observation.censored and censor is None:
+    if declaration.observation.censored and censor is None:
         warnings.warn(
             "Some rows are censored, so one tree cannot serve every predictive check. This one has uncensored draws, "
             "for az.plot_ppc_censored. For the other checks pass censor=True; censor=False silences this.",
             stacklevel=3,
         )
-    by_row = RowGroups(spec, reader, rows, censor=bool(censor) and spec.observation.censored)
+    by_row = RowGroups(declaration, reader, rows, censor=bool(censor) and declaration.observation.censored)
     variables = {
         "observed_data": by_row.observed(),
         "log_likelihood": by_row.log_likelihood(chains),
         "posterior_predictive": by_row.predictive(chains, rng),
         "prior_predictive": {} if prior is None else by_row.predictive(prior, rng),
-        "expected": by_row.expected(chains) if spec.variable == "beta" else {},
+        "expected": by_row.expected(chains) if declaration.variable == "beta" else {},
         "constant_data": by_row.constants(),
     }
-    groups |= {name: _dataset(each, {"coef": list(spec.coefficients)}) for name, each in variables.items() if each}
+    groups |= {
+        name: _dataset(each, {"coef": list(declaration.coefficients)}) for name, each in variables.items() if each
+    }
     return xr.DataTree.from_dict(groups)
 
 
-def _rows_to_export(spec: Spec, draws: int, per_row: bool | None) -> Rows | None:
+def _rows_to_export(declaration: Declaration, draws: int, per_row: bool | None) -> Rows | None:
     """The rows with their repeats written out, so that ArviZ's LOO leaves out one repeat."""
     if per_row is False:
         return None
-    if per_row or spec.data.in_memory:
-        rows = spec.data.rows("to_arviz(per_row=True)")
+    if per_row or declaration.data.in_memory:
+        rows = declaration.data.rows("to_arviz(per_row=True)")
         count = int(rows.total(1.0))
         if per_row or draws * count <= limits.ARVIZ_CELLS:
             limits.check_draws(draws, count, "rows")

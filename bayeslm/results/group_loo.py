@@ -10,20 +10,19 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bayeslm import parallel, progress, streams
-from bayeslm.answer import Answer, Exact
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Data, Declaration
+from bayeslm.declaration.data import Absent
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.frames.columns import read_column
 from bayeslm.frames.reader import Reader
 from bayeslm.frames.vectors import aligned
-from bayeslm.numerics import Array, expit, log_mean_exp
-from bayeslm.results import loo
+from bayeslm.numerics import Array, expit, log_mean_exp, parallel, progress
+from bayeslm.results import loo, streams
 from bayeslm.results.effects.columns import Columns, coded
 from bayeslm.results.held_out import HeldOut
-from bayeslm.spec import Data, Spec
-from bayeslm.spec.data import Absent
 
-type Refit = Callable[[Spec], Answer]
+type Refit = Callable[[Declaration], ModelResult]
 
 # Standard errors of a refitted group's log density.
 GOOD_ERROR = 0.05  # above this, a second estimate is tried
@@ -36,11 +35,11 @@ class Folds:
     codes: Array  # each fitted row's position among the labels
 
     @classmethod
-    def of(cls, spec: Spec, reader: Reader, by: object) -> "Folds":
+    def of(cls, declaration: Declaration, reader: Reader, by: object) -> "Folds":
         """`by` names a column that the model uses, or holds a label for each fitted row."""
-        rows, name = spec.data.rows("loo()"), "group"
+        rows, name = declaration.data.rows("loo()"), "group"
         if isinstance(by, str):
-            name, by = by, _used_column(spec, reader, by)
+            name, by = by, _used_column(declaration, reader, by)
         column = read_column(aligned(by, "by", rows.index, len(rows)), name)
         if column.missing.any():
             raise DataError(f"by is missing in row {rows.index[column.missing.argmax()]}. Give every row a group.")
@@ -54,48 +53,48 @@ class Folds:
         return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1])
 
 
-def holds_column(spec: Spec, reader: Reader, by: object) -> bool:
-    return isinstance(by, str) and spec.variable == "beta" and by in Columns.of(spec, reader).values
+def holds_column(declaration: Declaration, reader: Reader, by: object) -> bool:
+    return isinstance(by, str) and declaration.variable == "beta" and by in Columns.of(declaration, reader).values
 
 
-def _used_column(spec: Spec, reader: Reader, name: str) -> Array:
+def _used_column(declaration: Declaration, reader: Reader, name: str) -> Array:
     try:
-        columns = Columns.of(spec, reader)
+        columns = Columns.of(declaration, reader)
         columns.require(name)
     except ModelError as error:
-        known = f"{error} " if spec.variable == "beta" else ""
+        known = f"{error} " if declaration.variable == "beta" else ""
         raise ModelError(f"{known}A model keeps no other column, so pass its values: by=frame[{name!r}].") from None
     return columns.values[name]
 
 
-def pointwise(answer: Answer, folds: Folds, chains: Callable[[], Array], refit: Refit, seed: int) -> loo.Pointwise:
-    if answer.exact is not None:
-        return _exactly(answer.exact, folds, refit)
-    spec, drawn = answer.spec, chains()
+def pointwise(result: ModelResult, folds: Folds, chains: Callable[[], Array], refit: Refit, seed: int) -> loo.Pointwise:
+    if result.exact is not None:
+        return _exactly(result.exact, folds, refit)
+    declaration, drawn = result.declaration, chains()
     theta, tail, count = drawn.reshape(-1, drawn.shape[2]), loo.tail_length(drawn), len(folds.labels)
     elpd, fitted, shape = np.empty((3, count))
     refitted = np.zeros(count, dtype=bool)
     for k, members in enumerate(folds.members):
-        held, rng = HeldOut.of(spec, members, theta), streams.stream(seed, "held out", members)
+        held, rng = HeldOut.of(declaration, members, theta), streams.stream(seed, "held out", members)
         with np.errstate(all="ignore"):
             inside = held.log_ratios(theta)
             elpd[k], fitted[k], shape[k] = loo.smoothed(inside[None].copy(), tail)[:, 0]
             if held.has_own_effects:
                 fitted[k] = log_mean_exp(held.log_ratios(theta, rng))
             if shape[k] > loo.good_k(len(theta)) or not np.isfinite(elpd[k]):
-                others = _without(spec, folds, k, refit)
+                others = _without(declaration, folds, k, refit)
                 estimate = _bridge(inside, held.log_ratios(others.draw(len(theta), rng), rng))
-                elpd[k], error = estimate if estimate[1] < GOOD_ERROR else _better(estimate, answer, others)
+                elpd[k], error = estimate if estimate[1] < GOOD_ERROR else _better(estimate, result, others)
                 shape[k], refitted[k] = 0.0 if error < WORST_ERROR else np.inf, True
         progress.report(k + 1, count)
     return loo.Pointwise(elpd, fitted, shape, np.ones(count), len(theta), folds.labels, refitted)
 
 
-def _without(spec: Spec, folds: Folds, k: int, refit: Refit) -> Answer:
+def _without(declaration: Declaration, folds: Folds, k: int, refit: Refit) -> ModelResult:
     """The posterior from the other groups' rows, under the same priors."""
     try:
         with progress.shown("refitting", enabled=False):
-            return refit(replace(spec, data=Data([spec.data.rows("")[folds.codes != k]])))
+            return refit(replace(declaration, data=Data([declaration.data.rows("")[folds.codes != k]])))
     except (ModelError, FitError) as error:
         raise type(error)(f"Without the rows of {folds.labels.name} {folds.labels[k]!r}: {error}") from None
 
@@ -115,7 +114,7 @@ def _bridge(inside: Array, outside: Array) -> tuple[float, float]:
     return estimate, float(overlap**-0.5)
 
 
-def _better(estimate: tuple[float, float], whole: Answer, others: Answer) -> tuple[float, float]:
+def _better(estimate: tuple[float, float], whole: ModelResult, others: ModelResult) -> tuple[float, float]:
     """Two posteriors that hardly overlap cannot be bridged to each other, but each has its own evidence."""
     try:
         (first, first_error), (second, second_error) = whole.log_evidence, others.log_evidence
@@ -125,23 +124,25 @@ def _better(estimate: tuple[float, float], whole: Answer, others: Answer) -> tup
     return (first - second, error) if error < estimate[1] else estimate
 
 
-def _exactly(answer: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:
+def _exactly(result: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:
     """p(group | others) is the evidence of all rows over that of the others."""
-    spec, rows, count = answer.spec, answer.spec.data.rows(""), len(folds.labels)
-    whole, elpd, fitted = answer.log_evidence[0], np.empty(count), np.full(count, np.nan)
+    declaration, rows, count = result.declaration, result.declaration.data.rows(""), len(folds.labels)
+    whole, elpd, fitted = result.log_evidence[0], np.empty(count), np.full(count, np.nan)
 
     def evidence(statistic: object) -> float:
-        return type(answer)(replace(spec, data=Data([Absent()], {answer.statistic_name: statistic}))).log_evidence[0]
+        return type(result)(
+            replace(declaration, data=Data([Absent()], {result.statistic_name: statistic}))
+        ).log_evidence[0]
 
     with np.errstate(all="ignore"), parallel.serial_blas():
         if rows.noise_cov is None:
-            total = spec.data.statistic(answer.statistic_name, answer.statistic)
-            fitted[:] = [evidence(total + answer.statistic(rows[members])) - whole for members in folds.members]
-        if rows.noise_cov is None and spec.priors.proper:
-            statistics = [answer.statistic(rows[members]) for members in folds.members]
+            total = declaration.data.statistic(result.statistic_name, result.statistic)
+            fitted[:] = [evidence(total + result.statistic(rows[members])) - whole for members in folds.members]
+        if rows.noise_cov is None and declaration.priors.proper:
+            statistics = [result.statistic(rows[members]) for members in folds.members]
             others = (evidence(statistic) for statistic in _all_but_each(statistics))
         else:  # the other rows must be seen, to check that they leave a proper posterior
-            others = (_without(spec, folds, k, refit).log_evidence[0] for k in range(count))
+            others = (_without(declaration, folds, k, refit).log_evidence[0] for k in range(count))
         for k, other in enumerate(others):
             elpd[k] = whole - other
             progress.report(k + 1, count)

@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from bayeslm import parallel
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows, Spec
-from bayeslm.spec.groups import small_solve
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.declaration.groups import small_solve
+from bayeslm.numerics import Array, parallel
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,7 @@ class HeldOut:
     linear model q is exact, so that z drops out.
     """
 
-    spec: Spec
+    declaration: Declaration
     members: Array
     rows: Rows
     own_levels: list[Array]  # for each grouping factor
@@ -30,14 +29,14 @@ class HeldOut:
     spread: Array
 
     @classmethod
-    def of(cls, spec: Spec, members: Array, theta: Array) -> Self:
-        everything = spec.data.rows("")
+    def of(cls, declaration: Declaration, members: Array, theta: Array) -> Self:
+        everything = declaration.data.rows("")
         rows, own_levels = everything[members], []
         for whole, part in zip(everything.groups, rows.groups):
             levels, counts = np.unique(part.level, return_counts=True)
             own_levels.append(levels[counts == np.bincount(whole.level)[levels]])
-        eta = spec.predictor(rows, theta[:: len(theta) // 200 + 1])  # q needs only rough moments
-        return cls(spec, members, rows, own_levels, eta.mean(axis=0), eta.std(axis=0))
+        eta = declaration.predictor(rows, theta[:: len(theta) // 200 + 1])  # q needs only rough moments
+        return cls(declaration, members, rows, own_levels, eta.mean(axis=0), eta.std(axis=0))
 
     @property
     def has_own_effects(self) -> bool:
@@ -45,14 +44,16 @@ class HeldOut:
 
     def log_ratios(self, theta: Array, rng: np.random.Generator | None = None) -> Array:
         """The log ratio (m,) at each draw. With `rng`, the rows' own effects are drawn afresh from q."""
-        spec, rows = self.spec, self.rows
+        declaration, rows = self.declaration, self.rows
         if rows.noise_cov is not None:
-            everything = spec.data.rows("")
+            everything = declaration.data.rows("")
             others = everything[np.setdiff1d(np.arange(len(everything)), self.members)]
-            return (spec.log_likelihood(everything, theta) - spec.log_likelihood(others, theta))[:, 0]
+            return (declaration.log_likelihood(everything, theta) - declaration.log_likelihood(others, theta))[:, 0]
         if not self.has_own_effects:
             spans = parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows))
-            return np.concatenate(parallel.each(lambda span: rows.total(spec.log_likelihood(rows, theta[span])), spans))
+            return np.concatenate(
+                parallel.each(lambda span: rows.total(declaration.log_likelihood(rows, theta[span])), spans)
+            )
         size = self._design.shape[1]
         noise = None if rng is None else rng.standard_normal((len(theta), size))
         spans = parallel.spans(len(theta), 4 * parallel.BLOCK_CELLS // (size * max(len(rows), size)))
@@ -71,8 +72,10 @@ class HeldOut:
 
     def _loadings_and_effects(self, theta: Array) -> tuple[Array, Array]:
         """What the standardised effects multiply (m, n, d), and their values (m, d) in these draws."""
-        spec, loadings, standard, at = self.spec, [], [], 0
-        for group, place, effects, levels in zip(spec.groups, spec.scale_places, spec.effects(theta), self.own_levels):
+        declaration, loadings, standard, at = self.declaration, [], [], 0
+        for group, place, effects, levels in zip(
+            declaration.groups, declaration.scale_places, declaration.effects(theta), self.own_levels
+        ):
             factor, width = group.cholesky(theta[:, place]), len(levels) * len(group.columns)
             design = self._design[:, at : at + width].reshape(-1, len(group.columns))
             loadings.append((design @ factor).reshape(len(theta), len(self.rows), width))
@@ -81,9 +84,9 @@ class HeldOut:
         return np.concatenate(loadings, axis=2), np.hstack(standard)
 
     def _with_effects(self, theta: Array, noise: Array | None) -> Array:
-        spec, rows = self.spec, self.rows
+        declaration, rows = self.declaration, self.rows
         loadings, z = self._loadings_and_effects(theta)
-        rest = spec.predictor(rows, theta) - np.matvec(loadings, z)
+        rest = declaration.predictor(rows, theta) - np.matvec(loadings, z)
         score, curvature = self._quadratic(theta)
         precision = np.eye(z.shape[1]) + (loadings.mT * curvature[:, None]) @ loadings
         pull = np.matvec(loadings.mT, score + curvature * (self.centre - rest))
@@ -93,14 +96,14 @@ class HeldOut:
             noise = np.matvec(root.mT, z) - whitened_mean
         else:
             z = np.linalg.solve(root.mT, (whitened_mean + noise)[:, :, None])[:, :, 0]
-        likelihood = spec.observation.log_density(rows, rest + np.matvec(loadings, z), spec.extras(theta))
+        likelihood = declaration.observation.log_density(rows, rest + np.matvec(loadings, z), declaration.extras(theta))
         log_q = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1) - np.vecdot(noise, noise) / 2
         return rows.total(likelihood) - np.vecdot(z, z) / 2 - log_q
 
     def _quadratic(self, theta: Array) -> tuple[Array, Array]:
         """Each row's score and curvature (m, n) at `centre`, from its scores one sd to either side."""
-        observation, rows = self.spec.observation, self.rows
-        parameters = observation.parameters(rows, self.spec.extras(theta))
+        observation, rows = self.declaration.observation, self.rows
+        parameters = observation.parameters(rows, self.declaration.extras(theta))
         sides = (np.tile(self.centre + side * self.spread, (len(theta), 1)) for side in (-1, 1))
         below, above = (observation.score(rows, eta, observation.stable(eta), parameters) for eta in sides)
         score, curvature = (below + above) / 2, np.maximum((below - above) / (2 * self.spread), 0)

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayeslm.analytic.combinations import draw_combinations
-from bayeslm.answer import Answer, Exact
+from bayeslm.contract import Exact, ModelResult
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.numerics import Array
 
@@ -18,19 +18,19 @@ LONGEST_STATEMENT = 10_000
 MOST_COMPARISONS = 20  # their joint draws take memory, and no hypothesis that a person writes has more
 
 
-def probability(answer: Answer, statement: str, draws: Callable[[], Array], rng: np.random.Generator) -> float:
-    forms = _linear_forms(statement, answer.spec.names)
+def probability(result: ModelResult, statement: str, draws: Callable[[], Array], rng: np.random.Generator) -> float:
+    forms = _linear_forms(statement, result.declaration.names)
     weights, constants = forms[:, :-1], forms[:, -1]
-    if answer.exact is None:
+    if result.exact is None:
         combinations = draws() @ weights.T
-    elif (found := _closed_form(answer.exact, weights, constants)) is not None:
+    elif (found := _closed_form(result.exact, weights, constants)) is not None:
         return found
     else:
-        combinations = draw_combinations(answer.exact, weights, EXACT_DRAWS, rng)
+        combinations = draw_combinations(result.exact, weights, EXACT_DRAWS, rng)
     return float(np.mean((combinations + constants > 0).all(axis=1)))
 
 
-def _closed_form(answer: Exact, weights: Array, constants: Array) -> float | None:
+def _closed_form(result: Exact, weights: Array, constants: Array) -> float | None:
     """If all the inequalities bound one combination, and its distribution is known."""
     largest = np.abs(weights[0]).argmax()
     direction = -weights[0]  # so that one bound is an upper one, whose tail keeps its digits
@@ -42,18 +42,18 @@ def _closed_form(answer: Exact, weights: Array, constants: Array) -> float | Non
         low, high = bounds[multiples > 0].max(initial=-np.inf), bounds[multiples < 0].min()
         if low >= high:
             return 0.0
-        on_beta = answer.spec.beta(direction[None])
-        if np.count_nonzero(on_beta) == np.count_nonzero(direction) and (known := answer.linear(on_beta)) is not None:
+        on_beta = result.declaration.beta(direction[None])
+        if np.count_nonzero(on_beta) == np.count_nonzero(direction) and (known := result.linear(on_beta)) is not None:
             below = known.cdf(np.array([[low], [high]]))[:, 0]
         elif np.count_nonzero(direction) == 1:
-            below = np.array([_cdf(answer, largest, end) for end in sorted(direction[largest] * np.array([low, high]))])
+            below = np.array([_cdf(result, largest, end) for end in sorted(direction[largest] * np.array([low, high]))])
         else:
             return None
     return float(np.clip(below[1] - below[0], 0, 1))
 
 
-def _cdf(answer: Exact, position: np.intp, x: float) -> float:
-    return float(x > 0 if np.isinf(x) else answer.marginals.cdf(np.full(len(answer.spec.names), x))[position])
+def _cdf(result: Exact, position: np.intp, x: float) -> float:
+    return float(x > 0 if np.isinf(x) else result.marginals.cdf(np.full(len(result.declaration.names), x))[position])
 
 
 def _linear_forms(statement: str, names: list[str]) -> Array:

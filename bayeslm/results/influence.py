@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from bayeslm.answer import Answer
+from bayeslm.classical.maximum import Maximum, has_dispersion, maximise
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Declaration
 from bayeslm.distributions import Beta, DefaultNormal, Dirichlet, JointNormal, Normal, Univariate
 from bayeslm.errors import FitError, ModelError, listing
 from bayeslm.numerics import Array
-from bayeslm.sampling.maximum import Maximum, has_dispersion, maximise
-from bayeslm.spec import Spec
-from bayeslm.spec.propriety import Unbounded
+from bayeslm.prepare.propriety import Unbounded
 
 FALSE_ALARMS = 0.002  # the chance of a conflict line, over all parameters, if the truth is drawn from the priors
 NARROWED = 0.1  # a posterior this many prior widths wide or less is the data's: separation leaves it far wider
@@ -35,72 +35,78 @@ class DataAlone(NamedTuple):
     df: float
 
     @classmethod
-    def of(cls, spec: Spec, maximum: Maximum, spreads: Array) -> Self:
+    def of(cls, declaration: Declaration, maximum: Maximum, spreads: Array) -> Self:
         estimates, errors = maximum.theta[: len(maximum.factor)], np.linalg.norm(maximum.factor, axis=1)
-        if not spec.groups:
-            return cls(estimates, errors, maximum.df_resid if has_dispersion(spec.observation) else np.inf)
+        if not declaration.groups:
+            return cls(estimates, errors, maximum.df_resid if has_dispersion(declaration.observation) else np.inf)
         # The maximum ignores the groups. At worst, all rows of a level tell no more than one of them.
-        levels = min(len(group.levels) for group in spec.groups)
-        errors = errors * np.sqrt(spec.survey.design.count / levels)
+        levels = min(len(group.levels) for group in declaration.groups)
+        errors = errors * np.sqrt(declaration.survey.design.count / levels)
         return cls(estimates, np.maximum(errors, spreads[: len(errors)]), levels - 1)
 
     def words(self, position: int) -> str:
         return f"the data alone say {self.estimates[position]:.3g} ± {self.errors[position]:.2g}"
 
 
-def remarks(answer: Answer) -> list[str]:
+def remarks(result: ModelResult) -> list[str]:
     """At most one line on conflicts and one on coefficients that the data do not bound. Most fits get none."""
-    spec, lines, alone = answer.spec, [], None
+    declaration, lines, alone = result.declaration, [], None
     with np.errstate(all="ignore"):
-        low, median, high = answer.quantile(ONE_SD)[:, : len(spec.population)]
-        stated, spreads = _stated_marginals(spec, median), (high - low) / 2
+        low, median, high = result.quantile(ONE_SD)[:, : len(declaration.population)]
+        stated, spreads = _stated_marginals(declaration, median), (high - low) / 2
         try:
-            if _priors_may_matter(spec, spreads) and not (maximum := maximise(spec)).on_edge:
-                alone = DataAlone.of(spec, maximum, spreads)
+            if _priors_may_matter(declaration, spreads) and not (maximum := maximise(declaration)).on_edge:
+                alone = DataAlone.of(declaration, maximum, spreads)
         except Unbounded as error:
-            lines.append(_unbounded_line(spec, error))
+            lines.append(_unbounded_line(declaration, error))
         except (FitError, ModelError):  # no maximum in reach, or the rows of a saved fit are absent
             pass
-        checks = [] if alone is None else _from_likelihood(spec, alone, stated)
-        checks += [_from_posterior(spec.names[k], prior, low[k], median[k], high[k]) for k, prior in stated.items()]
+        checks = [] if alone is None else _from_likelihood(declaration, alone, stated)
+        checks += [
+            _from_posterior(declaration.names[k], prior, low[k], median[k], high[k]) for k, prior in stated.items()
+        ]
         conflicts = _beyond_chance(checks)
-        if not conflicts and alone is not None and not spec.groups:
-            conflicts = _beyond_chance(_overruled(spec, alone, median))
-    return [_conflict_line(spec, conflicts), *lines] if conflicts else lines
+        if not conflicts and alone is not None and not declaration.groups:
+            conflicts = _beyond_chance(_overruled(declaration, alone, median))
+    return [_conflict_line(declaration, conflicts), *lines] if conflicts else lines
 
 
 def _beyond_chance(checks: list[Conflict]) -> list[Conflict]:
     return [each for each in checks if each.surprise > -special.ndtri(FALSE_ALARMS / 2 / len(checks))]
 
 
-def _stated_marginals(spec: Spec, median: Array) -> dict[int, Univariate]:
+def _stated_marginals(declaration: Declaration, median: Array) -> dict[int, Univariate]:
     """The proper priors that the user stated, for each parameter on its own, by its position."""
-    priors, part = spec.priors, spec.priors.normal
-    by_name = dict(zip(spec.coefficients, priors.own)) | priors.others
+    priors, part = declaration.priors, declaration.priors.normal
+    by_name = dict(zip(declaration.coefficients, priors.own)) | priors.others
     if isinstance(priors.joint, Dirichlet) and not priors.defaults:
-        by_name |= {name: Beta(a, priors.joint.a.sum() - a) for name, a in zip(spec.coefficients, priors.joint.a)}
+        by_name |= {
+            name: Beta(a, priors.joint.a.sum() - a) for name, a in zip(declaration.coefficients, priors.joint.a)
+        }
     for columns, prior in priors.joint_blocks:
         if isinstance(prior, JointNormal) and not isinstance(prior, DefaultNormal):
             root, mean = prior.whitening(len(columns))
             informed = root.any(axis=0)
             sds = np.linalg.norm(np.linalg.inv(root[:, informed]), axis=1) * (median[-1] if part.scaled else 1.0)
-            by_name |= {spec.names[k]: Normal(mu, sd) for k, mu, sd in zip(columns[informed], mean[informed], sds)}
+            by_name |= {
+                declaration.names[k]: Normal(mu, sd) for k, mu, sd in zip(columns[informed], mean[informed], sds)
+            }
     return {
         position: prior
-        for position, name in enumerate(spec.population)
+        for position, name in enumerate(declaration.population)
         if isinstance(prior := by_name.get(name), Univariate) and prior.proper and name not in priors.defaults
     }
 
 
-def _priors_may_matter(spec: Spec, spreads: Array) -> bool:
+def _priors_may_matter(declaration: Declaration, spreads: Array) -> bool:
     """If not, the posterior tells all, and a large fit is printed without a pass over its rows."""
-    priors, size = spec.priors, len(spec.coefficients)
-    if spec.observation.is_categorical or not 0 < size <= MOST_COEFFICIENTS:
+    priors, size = declaration.priors, len(declaration.coefficients)
+    if declaration.observation.is_categorical or not 0 < size <= MOST_COEFFICIENTS:
         return False
     widths = np.array([0.0 if prior is None else prior.width for prior in priors.own])
     if priors.student is not None:
         widths[priors.joint_columns] = priors.student.scale
-    return spec.observation.is_linear or bool(np.any(spreads[:size] > NARROWED * widths))
+    return declaration.observation.is_linear or bool(np.any(spreads[:size] > NARROWED * widths))
 
 
 def _from_posterior(name: str, prior: Univariate, low: float, median: float, high: float) -> Conflict:
@@ -114,7 +120,7 @@ def _from_posterior(name: str, prior: Univariate, low: float, median: float, hig
     return Conflict(abs(scores[1]) / np.sqrt(learned), name, evidence)
 
 
-def _from_likelihood(spec: Spec, alone: DataAlone, stated: dict[int, Univariate]) -> list[Conflict]:
+def _from_likelihood(declaration: Declaration, alone: DataAlone, stated: dict[int, Univariate]) -> list[Conflict]:
     """How far out each estimate is among those that its prior predicts (Box, 1980).
 
     This also sees a conflict that leaves the posterior near the prior, as when sigma grows to absorb it.
@@ -127,35 +133,39 @@ def _from_likelihood(spec: Spec, alone: DataAlone, stated: dict[int, Univariate]
         gaps = (estimates[k] - stated[k].frozen().ppf(special.ndtr(scores))) / errors[k]
         tail = min(special.stdtr(df, gaps) @ weights, special.stdtr(df, -gaps) @ weights)
         evidence = f"{alone.words(k)}, but its prior is {stated[k]}"
-        found.append(Conflict(-special.ndtri(tail), spec.names[k], evidence))
+        found.append(Conflict(-special.ndtri(tail), declaration.names[k], evidence))
     return found
 
 
-def _overruled(spec: Spec, alone: DataAlone, median: Array) -> list[Conflict]:
+def _overruled(declaration: Declaration, alone: DataAlone, median: Array) -> list[Conflict]:
     """To lie far out in a default prior is no fault, since its tails are heavy. To be moved far by it is."""
     estimates, errors, df = alone
-    is_default = np.array([name in spec.priors.defaults for name in spec.coefficients])
-    is_default[spec.priors.joint_columns] = "beta" in spec.priors.defaults
+    is_default = np.array([name in declaration.priors.defaults for name in declaration.coefficients])
+    is_default[declaration.priors.joint_columns] = "beta" in declaration.priors.defaults
     return [
         Conflict(
             -special.ndtri(special.stdtr(df, -abs(median[k] - estimates[k]) / errors[k])),
-            spec.names[k],
+            declaration.names[k],
             f"{alone.words(k)}, but the priors move it to {median[k]:.3g}",
         )
         for k in np.flatnonzero(is_default).tolist()
     ]
 
 
-def _conflict_line(spec: Spec, conflicts: list[Conflict]) -> str:
+def _conflict_line(declaration: Declaration, conflicts: list[Conflict]) -> str:
     first, *others = dict.fromkeys(each.name for each in conflicts)
     line = f"Prior and data conflict on {first!r}: {conflicts[0].evidence}."
     if others:
         line += f" So they do on {listing(others, MOST_NAMED)}."
-    if first == "Intercept" and len(spec.priors.own) > 1 and spec.priors.own[0] == spec.priors.own[1]:
+    if (
+        first == "Intercept"
+        and len(declaration.priors.own) > 1
+        and declaration.priors.own[0] == declaration.priors.own[1]
+    ):
         line += " The key 'beta' includes the intercept, and 'slopes' does not."
     return line
 
 
-def _unbounded_line(spec: Spec, error: Unbounded) -> str:
-    names = listing((spec.coefficients[column] for column in error.columns), MOST_NAMED)
+def _unbounded_line(declaration: Declaration, error: Unbounded) -> str:
+    names = listing((declaration.coefficients[column] for column in error.columns), MOST_NAMED)
     return f"The data do not bound {names} ({error.cause}): only the prior does."

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayeslm import diagnostics
-from bayeslm.answer import Answer, Exact
-from bayeslm.numerics import LOG_2PI, Array, log_mean_exp
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.numerics import LOG_2PI, Array, diagnostics, log_mean_exp
 from bayeslm.results.prediction import exact_width, in_blocks
-from bayeslm.spec import Rows, Spec
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,33 +52,33 @@ def tail_length(chains: Array) -> int:
     return int(3 * (count / efficiency) ** 0.5 if count * efficiency > 225 else count / 5)
 
 
-def pointwise(answer: Answer, chains: Callable[[], Array]) -> Pointwise:
-    spec = answer.spec
-    rows = spec.data.rows("loo()")
+def pointwise(result: ModelResult, chains: Callable[[], Array]) -> Pointwise:
+    declaration = result.declaration
+    rows = declaration.data.rows("loo()")
     repeats = np.ones(len(rows)) if rows.repeats is None else rows.repeats
-    if isinstance(answer, Exact) and answer.method == "conjugate":
+    if isinstance(result, Exact) and result.method == "conjugate":
 
         def both(block: Rows) -> Array:
-            return np.array([answer.leave_one_out(block), answer.log_predictive(block)])
+            return np.array([result.leave_one_out(block), result.log_predictive(block)])
 
-        elpd, fitted = both(rows) if rows.noise_cov is not None else in_blocks(both, rows, exact_width(answer))
+        elpd, fitted = both(rows) if rows.noise_cov is not None else in_blocks(both, rows, exact_width(result))
         return Pointwise(elpd, fitted, None, repeats, 0)
     drawn = chains()
     theta, tail = drawn.reshape(-1, drawn.shape[2]), tail_length(drawn)
     if rows.noise_cov is not None:
-        elpd, fitted, shape = smoothed(_given_the_others(spec, rows, theta).T.copy(), tail)
+        elpd, fitted, shape = smoothed(_given_the_others(declaration, rows, theta).T.copy(), tail)
     else:
         elpd, fitted, shape = in_blocks(
-            lambda block: smoothed(spec.log_likelihood(block, theta).T.copy(), tail), rows, len(theta)
+            lambda block: smoothed(declaration.log_likelihood(block, theta).T.copy(), tail), rows, len(theta)
         )
     return Pointwise(elpd, fitted, shape, repeats, len(theta))
 
 
-def _given_the_others(spec: Spec, rows: Rows, theta: Array) -> Array:
+def _given_the_others(declaration: Declaration, rows: Rows, theta: Array) -> Array:
     """log p(y_i | other rows, theta) under correlated noise."""
     inverse = np.linalg.inv(np.asarray(rows.noise_cov))
-    variance = (spec.extras(theta) ** 2 if spec.observation.extras else 1.0) / inverse.diagonal()
-    surprise = (rows.y - spec.predictor(rows, theta)) @ inverse / inverse.diagonal()
+    variance = (declaration.extras(theta) ** 2 if declaration.observation.extras else 1.0) / inverse.diagonal()
+    surprise = (rows.y - declaration.predictor(rows, theta)) @ inverse / inverse.diagonal()
     return -0.5 * (surprise**2 / variance + np.log(variance) + LOG_2PI)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bayeslm.declaration import Declaration, Observation
 from bayeslm.numerics import Array
-from bayeslm.spec import Observation, Spec
 
 # The trapezoid rule converges geometrically on such integrals (Trefethen and Weideman, 2014). With these steps the
 # logit and the probit get nine digits and the other links five, however large the variance.
@@ -15,9 +15,9 @@ REACH_IN_SDS = 7
 FINEST = 1000  # steps to one sd; under a larger sd the link is a step function, and the error is below 1 / FINEST
 
 
-def covariances(spec: Spec, theta: Array) -> Array:
+def covariances(declaration: Declaration, theta: Array) -> Array:
     """Each factor's covariance of effects, flattened and side by side: (m, Σ q²)."""
-    factors = [group.cholesky(theta[:, place]) for group, place in zip(spec.groups, spec.scale_places)]
+    factors = [group.cholesky(theta[:, place]) for group, place in zip(declaration.groups, declaration.scale_places)]
     return np.hstack([(factor @ factor.mT).reshape(len(theta), -1) for factor in factors])
 
 
@@ -27,7 +27,7 @@ def products(values: Sequence[Array], others: Sequence[Array]) -> Array:
 
 
 def can_integrate(observation: Observation) -> bool:
-    """Not under a link that has a wall or a pole, which some Normal effects would pass."""
+    """Not under a link that has a boundary or a pole, which some Normal effects would pass."""
     return observation.is_identity or not (observation.bounded or observation.link.name == "inverse")
 
 

@@ -8,26 +8,25 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayeslm import limits
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import ModelError
 from bayeslm.frames.partitioned import is_partitioned
 from bayeslm.frames.reader import Purpose, Reader
 from bayeslm.frames.selection import Table
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows, Spec
+from bayeslm.numerics import Array, limits
 
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
     rows: Rows
     table: Table | None  # None for the fitted rows
-    fitted: Spec
-    spec: Spec  # with the new group levels after the fitted ones
+    fitted: Declaration
+    declaration: Declaration  # with the new group levels after the fitted ones
 
     @classmethod
     def read(
         cls,
-        spec: Spec,
+        declaration: Declaration,
         reader: Reader,
         data: tuple[object, ...],
         options: Mapping[str, object],
@@ -43,17 +42,17 @@ class NewRows:
             )
         if any(map(is_partitioned, data)):
             raise ModelError("Only predict() takes partitioned rows. Use map_partitions, or compute() a part of them.")
-        if purpose == "predict" and not data and spec.variable == "beta":
+        if purpose == "predict" and not data and declaration.variable == "beta":
             if given := [name for name, value in options.items() if value is not None]:
                 raise ModelError(
                     f"{given[0]}= describes new rows. Pass them too, as in predict(frame, {given[0]}=...)."
                 )
-            rows = spec.data.rows("Prediction for the fitted rows")
-            return cls(rows if groups else replace(rows, groups=()), None, spec, spec)
-        if spec.groups and not groups:
+            rows = declaration.data.rows("Prediction for the fitted rows")
+            return cls(rows if groups else replace(rows, groups=()), None, declaration, declaration)
+        if declaration.groups and not groups:
             reader = replace(reader, population_only=True)  # type: ignore[call-arg]
         rows, table, reader = reader.read(data, options, purpose)
-        return cls(rows, table, spec, replace(spec, groups=reader.groups))
+        return cls(rows, table, declaration, replace(declaration, groups=reader.groups))
 
     @property
     def index(self) -> pd.Index:
@@ -79,7 +78,7 @@ class NewRows:
 
     def extend(self, theta: Array, seed: int) -> Array:
         """The draws, with effects for new levels drawn from their group distribution and seeded by their labels."""
-        fitted, wider = self.fitted, self.spec
+        fitted, wider = self.fitted, self.declaration
         if len(wider.names) == len(fitted.names):
             return theta
         limits.check_draws(len(theta), len(wider.names), "group levels")

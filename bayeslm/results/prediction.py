@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslm import parallel
-from bayeslm.answer import Answer, Exact
-from bayeslm.domains import UNIT
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Declaration, Membership, Rows
+from bayeslm.declaration.data import Absent, Data
 from bayeslm.errors import ModelError
 from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Reader
-from bayeslm.numerics import Array, interval_levels, log_mean_exp, probabilities, sorted_quantiles
+from bayeslm.numerics import Array, interval_levels, log_mean_exp, parallel, probabilities, sorted_quantiles
+from bayeslm.numerics.domains import UNIT
 from bayeslm.results import marginal
 from bayeslm.results.new_rows import NewRows, spread_out
 from bayeslm.sampling.sampled import Sampled
-from bayeslm.spec import Membership, Rows, Spec
-from bayeslm.spec.data import Absent, Data
 
 COLUMNS = ["mean", "mean_lower", "mean_upper", "sd", "lower", "upper"]
 # A moment is withheld once one draw of the parameters makes up this share of it. An sd may be rougher than a mean.
@@ -33,13 +32,13 @@ def in_blocks(work: Callable[[Rows], Array], rows: Rows, width: int) -> Array:
     return np.concatenate(parallel.each(lambda span: work(rows[span]), spans), axis=-1)
 
 
-def exact_width(answer: Exact) -> int:
-    return max(len(answer.spec.coefficients) // 4, 4 if answer.method == "conjugate" else 128)
+def exact_width(result: Exact) -> int:
+    return max(len(result.declaration.coefficients) // 4, 4 if result.method == "conjugate" else 128)
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
-    answer: Answer
+class Forecaster:
+    result: ModelResult
     reader: Reader
     seed: int
     groups: bool
@@ -47,12 +46,12 @@ class Predictor:
     @property
     def _held(self) -> Array:
         """The draws of a posterior that is not exact."""
-        return self.answer.draws  # type: ignore[attr-defined]
+        return self.result.draws  # type: ignore[attr-defined]
 
     def table(self, new: Any, options: Mapping[str, Any], prob: float, quantiles: Any) -> Any:
         extra = probabilities(quantiles, "quantiles")
         columns = [*COLUMNS, *(f"q{level:g}" for level in extra)]
-        if self.answer.spec.observation.bounded and self.answer.exact is None:
+        if self.result.declaration.observation.bounded and self.result.exact is None:
             columns.append("out_of_range")
         levels = np.append(interval_levels(prob), extra)
         if is_partitioned(new):
@@ -62,11 +61,11 @@ class Predictor:
     def _table(
         self, data: tuple[Any, ...], options: Mapping[str, Any], columns: list[str], levels: Array
     ) -> pd.DataFrame:
-        new = NewRows.read(self.answer.spec, self.reader, data, options, groups=self.groups)
-        rows, spec = new.rows, new.spec
+        new = NewRows.read(self.result.declaration, self.reader, data, options, groups=self.groups)
+        rows, declaration = new.rows, new.declaration
         values = self.values(new, levels) if len(rows) else np.empty((len(columns), 0))
-        if spec.observation.is_categorical:
-            return pd.DataFrame(values.T, pd.Index(spec.variables[0].labels, name="label"), columns)
+        if declaration.observation.is_categorical:
+            return pd.DataFrame(values.T, pd.Index(declaration.variables[0].labels, name="label"), columns)
         if "out_of_range" in columns and (outside := values[-1] > 0).any():
             warnings.warn(
                 f"In {outside.sum()} row(s), the first being {rows.index[outside.argmax()]}, some draws put the mean "
@@ -80,26 +79,28 @@ class Predictor:
     def values(self, new: NewRows, levels: Array) -> Array:
         """(columns, n): the first two levels make the intervals."""
         rows = new.rows
-        if (answer := self.answer.exact) is not None:
+        if (result := self.result.exact) is not None:
 
             def exactly(block: Rows) -> Array:
-                expected, observed = answer.predictive(block)
+                expected, observed = result.predictive(block)
                 interval = expected.ppf(levels[:2, None])
                 return np.vstack([expected.mean(), interval, observed.std(), observed.ppf(levels[:, None])])
 
-            return in_blocks(exactly, rows, exact_width(answer))
+            return in_blocks(exactly, rows, exact_width(result))
         theta = new.extend(self._held, self.seed)
-        return in_blocks(lambda block: _from_draws(new.spec, block, theta, levels, self.seed), rows, len(theta))
+        return in_blocks(lambda block: _from_draws(new.declaration, block, theta, levels, self.seed), rows, len(theta))
 
     def _lazily(self, new: Any, options: Mapping[str, Any], columns: list[str], levels: Array) -> Any:
         import dask
         import dask.dataframe
 
         # The tasks get the posterior without the rows that it was fitted to.
-        spec = self.answer.spec
-        light = replace(spec, data=Data([Absent()], spec.data.statistics))
-        answer = replace(self.answer, spec=light) if isinstance(self.answer, Sampled) else type(self.answer)(light)  # type: ignore[call-arg]
-        shared = dask.delayed(replace(self, answer=answer), traverse=False)
+        declaration = self.result.declaration
+        light = replace(declaration, data=Data([Absent()], declaration.data.statistics))
+        result = (
+            replace(self.result, declaration=light) if isinstance(self.result, Sampled) else type(self.result)(light)
+        )  # type: ignore[call-arg]
+        shared = dask.delayed(replace(self, result=result), traverse=False)
         pieces = Partitions.of((new,), options, self.reader, fitting=False).pieces
         frames = [dask.delayed(_predict_piece)(shared, piece, columns, levels) for piece in pieces]
         meta = pd.DataFrame(np.empty((0, len(columns))), getattr(new._meta, "index", None), columns)
@@ -107,19 +108,21 @@ class Predictor:
         return dask.dataframe.from_delayed(frames, meta, divisions)
 
     def log_density(self, data: tuple[Any, ...], options: Mapping[str, Any]) -> pd.Series:
-        new = NewRows.read(self.answer.spec, self.reader, data, options, groups=self.groups, purpose="score")
-        rows, spec = new.alone, new.spec
-        if (exact := self.answer.exact) is not None:
+        new = NewRows.read(self.result.declaration, self.reader, data, options, groups=self.groups, purpose="score")
+        rows, declaration = new.alone, new.declaration
+        if (exact := self.result.exact) is not None:
             if np.any(rows.option("censored")):
                 raise ModelError("Censored rows cannot be scored by an exact posterior. Use fit(method='mcmc').")
             values = in_blocks(exact.log_predictive, rows, 4 * exact_width(exact))
         else:
             theta = new.extend(self._held, self.seed)
-            values = in_blocks(lambda block: log_mean_exp(spec.log_likelihood(block, theta), axis=0), rows, len(theta))
+            values = in_blocks(
+                lambda block: log_mean_exp(declaration.log_likelihood(block, theta), axis=0), rows, len(theta)
+            )
         return pd.Series(spread_out(values, new.table), new.index, name="log_predictive")
 
 
-def _predict_piece(predictor: Predictor, piece: tuple[Any, Any], columns: list[str], levels: Array) -> pd.DataFrame:
+def _predict_piece(predictor: Forecaster, piece: tuple[Any, Any], columns: list[str], levels: Array) -> pd.DataFrame:
     with parallel.as_worker():
         return predictor._table(*piece, columns, levels)
 
@@ -130,18 +133,18 @@ def _withhold_unstable_moments(values: Array, new: NewRows, theta: Array) -> Non
     Under the log link the mean is E exp(sd² / 2), which a few groups do not keep finite. The test uses each draw's
     moments with the new effects integrated out, so it does not depend on the level's label.
     """
-    spec, observation = new.fitted, new.fitted.observation
+    declaration, observation = new.fitted, new.fitted.observation
     if observation.link.domain is UNIT:
         return
     chosen = np.flatnonzero(np.any(new.is_new, axis=0))
-    rows, covariances = new.rows[chosen], marginal.covariances(spec, theta)
+    rows, covariances = new.rows[chosen], marginal.covariances(declaration, theta)
     flags = [is_new[chosen] for is_new in new.is_new]
     known = [Membership(np.where(f, 0, g.level), np.where(f[:, None], 0, g.values)) for g, f in zip(rows.groups, flags)]
     unknown = [each.values - rest.values for each, rest in zip(rows.groups, known)]
     rows, products = replace(rows, groups=tuple(known)), marginal.products(unknown, unknown)
 
     def shares(span: slice) -> Array:
-        eta, variance = spec.predictor(rows[span], theta), covariances @ products[:, span]
+        eta, variance = declaration.predictor(rows[span], theta), covariances @ products[:, span]
         if observation.is_log:
             logs = np.array([eta + variance / 2, 2 * (eta + variance)])
         else:
@@ -163,13 +166,13 @@ def _withhold_unstable_moments(values: Array, new: NewRows, theta: Array) -> Non
         )
 
 
-def _from_draws(spec: Spec, rows: Rows, theta: Array, levels: Array, seed: int) -> Array:
-    observation, trials = spec.observation, rows.option("trials")
-    eta = np.ascontiguousarray(spec.predictor(rows, theta).T)
+def _from_draws(declaration: Declaration, rows: Rows, theta: Array, levels: Array, seed: int) -> Array:
+    observation, trials = declaration.observation, rows.option("trials")
+    eta = np.ascontiguousarray(declaration.predictor(rows, theta).T)
     means = observation.link.mean(eta)
     extras = {
         name: np.transpose(np.atleast_2d(value))
-        for name, value in observation.parameters(rows, spec.extras(theta)).items()
+        for name, value in observation.parameters(rows, declaration.extras(theta)).items()
     }
     if rows.noise_cov is not None:
         extras["sigma"] = extras["sigma"] * np.sqrt(rows.noise_variance)[:, None]

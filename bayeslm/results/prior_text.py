@@ -2,35 +2,37 @@
 
 import numpy as np
 
+from bayeslm.declaration import Declaration
 from bayeslm.distributions import DefaultNormal, DefaultStudentT, JointNormal
-from bayeslm.spec import Spec
 
 MOST_COEFFICIENTS = 40
 MOST_NAMED = 8  # coefficients named in front of a prior that they share
 TAG = "  [default]"
 
 
-def prior_lines(spec: Spec) -> list[str]:
-    priors, entries = spec.priors, _coefficient_entries(spec)
+def prior_lines(declaration: Declaration) -> list[str]:
+    priors, entries = declaration.priors, _coefficient_entries(declaration)
     if (more := len(entries) - MOST_COEFFICIENTS) > 0:
         entries = dict(list(entries.items())[:MOST_COEFFICIENTS]) | {f"... {more} more": "see .priors"}
     entries |= {
-        name: _entry(spec, name, prior) for name, prior in spec.stated_priors().items() if name in priors.others
+        name: _entry(declaration, name, prior)
+        for name, prior in declaration.stated_priors().items()
+        if name in priors.others
     }
     width = min(max(map(len, entries), default=0), 32)
-    return [f"{name:<{width}} ~ {entry}" for name, entry in entries.items()] + _explanation(spec)
+    return [f"{name:<{width}} ~ {entry}" for name, entry in entries.items()] + _explanation(declaration)
 
 
-def _entry(spec: Spec, key: str, prior: object) -> str:
-    return f"{prior}{TAG}" if key in spec.priors.defaults else str(prior)
+def _entry(declaration: Declaration, key: str, prior: object) -> str:
+    return f"{prior}{TAG}" if key in declaration.priors.defaults else str(prior)
 
 
-def _coefficient_entries(spec: Spec) -> dict[str, str]:
-    priors, joint = spec.priors, spec.priors.joint
-    entries = {name: _entry(spec, name, prior) for name, prior in zip(spec.coefficients, priors.own)}
+def _coefficient_entries(declaration: Declaration) -> dict[str, str]:
+    priors, joint = declaration.priors, declaration.priors.joint
+    entries = {name: _entry(declaration, name, prior) for name, prior in zip(declaration.coefficients, priors.own)}
     for key, (columns, prior) in priors.terms.items():
-        entries |= {spec.coefficients[column]: f"{prior}, jointly over {key}" for column in columns}
-    covered = [spec.coefficients[column] for column in priors.joint_columns]
+        entries |= {declaration.coefficients[column]: f"{prior}, jointly over {key}" for column in columns}
+    covered = [declaration.coefficients[column] for column in priors.joint_columns]
     if isinstance(joint, DefaultNormal):
         implied = (f"Normal(mu={mu:.4g}, sigma={sd:.4g}){TAG}" for mu, sd in zip(joint.mu, joint.sd))
         return entries | dict(zip(covered, implied))
@@ -42,7 +44,7 @@ def _coefficient_entries(spec: Spec) -> dict[str, str]:
     if isinstance(joint, JointNormal) and joint.noise:
         shared = [*shared, "sigma"]
     entries = {name: entry for name, entry in entries.items() if name not in covered}
-    return entries | {", ".join(shared): _entry(spec, "beta", joint)}
+    return entries | {", ".join(shared): _entry(declaration, "beta", joint)}
 
 
 def _implied_students(prior: DefaultStudentT) -> list[str]:
@@ -56,8 +58,8 @@ def _implied_students(prior: DefaultStudentT) -> list[str]:
     ]
 
 
-def _explanation(spec: Spec) -> list[str]:
-    joint = spec.priors.joint
+def _explanation(declaration: Declaration) -> list[str]:
+    joint = declaration.priors.joint
     if isinstance(joint, DefaultNormal):
         lines = [
             f"The [default] coefficients are jointly Normal: with sd {joint.scale:.4g} on each of the centred, "

@@ -4,38 +4,39 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayeslm import parallel
-from bayeslm.answer import Answer, Exact
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Rows
+from bayeslm.density.simulate import responses
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, parallel
 from bayeslm.results.prediction import exact_width, in_blocks
-from bayeslm.spec import Rows
-from bayeslm.spec.simulate import responses
 
 
-def quantile_residuals(answer: Answer, rng: np.random.Generator) -> tuple[pd.Series, pd.Series]:
+def quantile_residuals(result: ModelResult, rng: np.random.Generator) -> tuple[pd.Series, pd.Series]:
     """The fitted means, and the Normal score of each response's place in its predictive distribution.
 
     A count, or a censored response, has a range of places, from which one is drawn.
     """
-    spec = answer.spec
-    if spec.observation.is_categorical:
+    declaration = result.declaration
+    if declaration.observation.is_categorical:
         raise ModelError("Labels have no residuals. Compare predict() with the observed shares.")
-    rows, discrete = spec.data.rows("A residual check"), spec.observation.family.discrete
-    if isinstance(answer, Exact):
+    rows, discrete = declaration.data.rows("A residual check"), declaration.observation.family.discrete
+    if isinstance(result, Exact):
 
         def exactly(block: Rows) -> Array:
-            expected, new = answer.predictive(block)
+            expected, new = result.predictive(block)
             return np.array([expected.mean(), new.cdf(block.y - discrete), new.cdf(block.y)])
 
-        mean, below, through = in_blocks(exactly, rows, exact_width(answer))
+        mean, below, through = in_blocks(exactly, rows, exact_width(result))
     else:
-        theta = answer.draws  # type: ignore[attr-defined]
+        theta = result.draws  # type: ignore[attr-defined]
 
         def simulated(job: tuple[slice, np.random.Generator]) -> Array:
             block = rows[job[0]]
-            drawn = responses(spec, block, theta, job[1])
-            mean = spec.observation.mean(spec.predictor(block, theta)).mean(axis=0) * block.option("trials")
+            drawn = responses(declaration, block, theta, job[1])
+            mean = declaration.observation.mean(declaration.predictor(block, theta)).mean(axis=0) * block.option(
+                "trials"
+            )
             ranks = np.array([(drawn < block.y).sum(axis=0), (drawn <= block.y).sum(axis=0) + 1])
             return np.vstack([mean, ranks / (len(theta) + 1)])
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslm import parallel
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.declaration.names import variable_name
+from bayeslm.density.simulate import responses
 from bayeslm.frames.reader import Reader
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, parallel
 from bayeslm.results.effects.columns import Columns
-from bayeslm.spec import Rows, Spec
-from bayeslm.spec.names import variable_name
-from bayeslm.spec.simulate import responses
 
 type Variables = dict[str, tuple[tuple[str, ...], Array]]  # by name: the dims and the values
 
@@ -21,47 +20,59 @@ SAMPLE_DIMS = ("chain", "draw")
 class RowGroups:
     """Methods take `chains` (chain, draw, size)."""
 
-    spec: Spec
+    declaration: Declaration
     reader: Reader
     rows: Rows  # with their repeats written out
     censor: bool  # whether simulated responses are censored as the observed ones were
 
     def _response(self, values: Array, shape: tuple[int, ...]) -> Variables:
-        if self.spec.observation.family.discrete and np.all(values < 2**62):
+        if self.declaration.observation.family.discrete and np.all(values < 2**62):
             values = values.astype(np.int64)
-        return {self.spec.response_variable: ((*SAMPLE_DIMS[: len(shape)], "row"), values.reshape(*shape, -1))}
+        return {self.declaration.response_variable: ((*SAMPLE_DIMS[: len(shape)], "row"), values.reshape(*shape, -1))}
 
     def observed(self) -> Variables:
         return self._response(self.rows.y.copy(), ())
 
     def predictive(self, chains: Array, rng: np.random.Generator) -> Variables:
-        drawn = responses(self.spec, self.rows, chains.reshape(-1, chains.shape[2]), rng)
+        drawn = responses(self.declaration, self.rows, chains.reshape(-1, chains.shape[2]), rng)
         if self.censor:
             _censor(drawn, self.rows, rng)
         return self._response(drawn, chains.shape[:2])
 
     def log_likelihood(self, chains: Array) -> Variables:
-        spec, rows, theta, shape = self.spec, self.rows, chains.reshape(-1, chains.shape[2]), chains.shape[:2]
+        declaration, rows, theta, shape = (
+            self.declaration,
+            self.rows,
+            chains.reshape(-1, chains.shape[2]),
+            chains.shape[:2],
+        )
         if rows.noise_cov is not None:
-            return {spec.response_variable: (SAMPLE_DIMS, spec.log_likelihood(rows, theta).reshape(shape))}
+            return {
+                declaration.response_variable: (SAMPLE_DIMS, declaration.log_likelihood(rows, theta).reshape(shape))
+            }
         values = np.empty((len(theta), len(rows)))
 
         def fill(some: slice) -> None:
-            values[some] = spec.log_likelihood(rows, theta[some])
+            values[some] = declaration.log_likelihood(rows, theta[some])
 
         parallel.each(fill, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))
-        return {spec.response_variable: ((*SAMPLE_DIMS, "row"), values.reshape(*shape, -1))}
+        return {declaration.response_variable: ((*SAMPLE_DIMS, "row"), values.reshape(*shape, -1))}
 
     def expected(self, chains: Array) -> Variables:
         """Each row's expected response, and the root mean variance around it: what ArviZ's R² takes."""
-        spec, rows, theta, shape = self.spec, self.rows, chains.reshape(-1, chains.shape[2]), chains.shape[:2]
+        declaration, rows, theta, shape = (
+            self.declaration,
+            self.rows,
+            chains.reshape(-1, chains.shape[2]),
+            chains.shape[:2],
+        )
         mu = np.empty((len(theta), len(rows)))
 
         def mean_variance(some: slice) -> Array:
-            mean = spec.observation.link.mean(spec.predictor(rows, theta[some]))
+            mean = declaration.observation.link.mean(declaration.predictor(rows, theta[some]))
             np.multiply(mean, rows.option("trials"), out=mu[some])
-            parameters = spec.observation.parameters(rows, spec.extras(theta[some]))
-            variance = spec.observation.family.variance(mean, **parameters)
+            parameters = declaration.observation.parameters(rows, declaration.extras(theta[some]))
+            variance = declaration.observation.family.variance(mean, **parameters)
             return (variance if rows.noise_cov is None else variance * rows.noise_variance).mean(axis=1)
 
         variance = parallel.each(mean_variance, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))
@@ -71,23 +82,23 @@ class RowGroups:
         }
 
     def constants(self) -> Variables:
-        spec, rows = self.spec, self.rows
+        declaration, rows = self.declaration, self.rows
         found: Variables = {
             name: (("row",), np.broadcast_to(values, len(rows)).copy()) for name, values in rows.options.items()
         }
         if "censored" in rows.options:
             # ArviZ's Kaplan-Meier curve looks under the response's name for whether each event was seen.
             seen = np.ones(len(rows)) if self.censor else 1 - found["censored"][1]
-            found[spec.response_variable] = ("row",), seen.astype(np.int64)
-        if spec.variable != "beta" or not spec.coefficients:
+            found[declaration.response_variable] = ("row",), seen.astype(np.int64)
+        if declaration.variable != "beta" or not declaration.coefficients:
             return found
         found["X"] = ("row", "coef"), rows.X.copy()
         return self._numeric_predictors({*found}) | found  # ArviZ's plot_lm takes the first by default
 
     def _numeric_predictors(self, taken: set[str]) -> Variables:
-        columns = Columns.of(self.spec, self.reader)
+        columns = Columns.of(self.declaration, self.reader)
         repeats = np.broadcast_to(columns.fitted.option("freq_weights"), len(columns.fitted)).astype(int)
-        taken = taken | {"row", "coef", "observed", *SAMPLE_DIMS, self.spec.response_variable}
+        taken = taken | {"row", "coef", "observed", *SAMPLE_DIMS, self.declaration.response_variable}
         found: Variables = {}
         for name in columns.predictors:
             values, key = columns.values[name], variable_name(name)

@@ -5,35 +5,34 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from bayeslm import limits, parallel, streams
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.density.simulate import checked_means, responses
 from bayeslm.errors import ModelError, listing
 from bayeslm.families import FAMILIES
-from bayeslm.numerics import Array, interval_levels
-from bayeslm.results import summary
+from bayeslm.numerics import Array, interval_levels, limits, parallel
+from bayeslm.results import streams, summary
 from bayeslm.results.captioned import Captioned, percent
 from bayeslm.results.new_rows import NewRows, spread_out
-from bayeslm.spec import Rows, Spec
-from bayeslm.spec.simulate import checked_means, responses
 
 
-def _expected_responses(spec: Spec, rows: Rows, theta: Array) -> Array:
+def _expected_responses(declaration: Declaration, rows: Rows, theta: Array) -> Array:
     """(m, n), whether or not they are inside the family's range."""
     limits.check_draws(len(theta), len(rows), "rows")
     found = np.empty((len(theta), len(rows)))
 
     def fill(span: slice) -> None:
         block = rows[span]
-        found[:, span] = spec.observation.link.mean(spec.predictor(block, theta)) * block.option("trials")
+        found[:, span] = declaration.observation.link.mean(declaration.predictor(block, theta)) * block.option("trials")
 
     parallel.each(fill, parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta)))
     return found
 
 
 def mean_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
-    spec, observation = new.spec, new.spec.observation
+    declaration, observation = new.declaration, new.declaration.observation
     if observation.is_categorical:
-        return pd.DataFrame(theta, columns=pd.Index(spec.variables[0].labels, name="label"), copy=True)
-    found = _expected_responses(spec, new.rows, new.extend(theta, seed))
+        return pd.DataFrame(theta, columns=pd.Index(declaration.variables[0].labels, name="label"), copy=True)
+    found = _expected_responses(declaration, new.rows, new.extend(theta, seed))
     if observation.bounded:
         domain, trials = observation.family.domain, new.rows.option("trials")
         inside = (found.min(axis=0) >= domain.low) & (found.max(axis=0) <= domain.high * trials)
@@ -47,36 +46,40 @@ def mean_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
 
 
 def response_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
-    spec = new.spec
-    drawn = responses(spec, new.rows, new.extend(theta, seed), streams.noise_stream(seed, spec, new.rows))
-    if spec.observation.is_categorical:
-        return pd.DataFrame(np.array(spec.variables[0].labels)[drawn.astype(int)])
+    declaration = new.declaration
+    drawn = responses(declaration, new.rows, new.extend(theta, seed), streams.noise_stream(seed, declaration, new.rows))
+    if declaration.observation.is_categorical:
+        return pd.DataFrame(np.array(declaration.variables[0].labels)[drawn.astype(int)])
     return new.by_draw(drawn)
 
 
-def response_variance(spec: Spec, rows: Rows, theta: Array, mean: Array) -> Array:
+def response_variance(declaration: Declaration, rows: Rows, theta: Array, mean: Array) -> Array:
     """Of a new response (m, n) around its `mean`, for a single trial."""
-    parameters = spec.observation.parameters(rows, spec.extras(theta))
+    parameters = declaration.observation.parameters(rows, declaration.extras(theta))
     if "trials" in parameters:
         parameters["trials"] = 1.0
-    variance = spec.observation.family.variance(mean, **parameters)
+    variance = declaration.observation.family.variance(mean, **parameters)
     return variance if rows.noise_cov is None else variance * rows.noise_variance
 
 
-def r2_draws(spec: Spec, theta: Array) -> Array:
+def r2_draws(declaration: Declaration, theta: Array) -> Array:
     """Bayesian R² (Gelman, Goodrich, Gabry and Vehtari, 2019), (m,), as for the repeats and trials written out."""
-    if spec.variable != "beta":
-        raise ModelError(f"R² needs predictors, and the model has only {spec.variable!r}. Use summary() or predict().")
-    rows = spec.data.rows("r2()")
+    if declaration.variable != "beta":
+        raise ModelError(
+            f"R² needs predictors, and the model has only {declaration.variable!r}. Use summary() or predict()."
+        )
+    rows = declaration.data.rows("r2()")
     count = rows.total(rows.option("trials"))
     if count < 2:
         raise ModelError("R² is a share of the variance between rows, so it needs at least two.")
-    origin = spec.observation.mean(spec.predictor(rows[:1], theta))  # so that a large mean costs no digits
+    origin = declaration.observation.mean(
+        declaration.predictor(rows[:1], theta)
+    )  # so that a large mean costs no digits
 
     def sums(span: slice) -> Array:
         block = rows[span]
-        mean = spec.observation.mean(spec.predictor(block, theta))
-        terms = mean - origin, (mean - origin) ** 2, response_variance(spec, block, theta, mean)
+        mean = declaration.observation.mean(declaration.predictor(block, theta))
+        terms = mean - origin, (mean - origin) ** 2, response_variance(declaration, block, theta, mean)
         return np.array([block.total(term * block.option("trials")) for term in terms])
 
     first, second, residual = parallel.total(sums, parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta)))
@@ -85,7 +88,7 @@ def r2_draws(spec: Spec, theta: Array) -> Array:
 
 
 def survival(new: NewRows, theta: Array, seed: int, times: object, prob: float) -> Captioned:
-    spec, observation, rows = new.spec, new.spec.observation, new.alone
+    declaration, observation, rows = new.declaration, new.declaration.observation, new.alone
     if "censored" not in observation.family.options:
         offered = [name for name, family in FAMILIES.items() if "censored" in family.options]
         raise ModelError(
@@ -98,8 +101,8 @@ def survival(new: NewRows, theta: Array, seed: int, times: object, prob: float) 
 
     def fill(span: slice) -> None:
         block = rows[span]
-        stable = observation.family.domain.free(checked_means(spec, block, theta, rows.index[span]))
-        parameters = observation.parameters(block, spec.extras(theta))
+        stable = observation.family.domain.free(checked_means(declaration, block, theta, rows.index[span]))
+        parameters = observation.parameters(block, declaration.extras(theta))
         for i, time in enumerate(np.maximum(points, observation.family.domain.low)):
             alive = np.exp(observation.family.log_survival(np.full(len(block), time), stable, **parameters))
             found[:, i, span] = summary.of_draws(alive.T, levels)
@@ -108,7 +111,9 @@ def survival(new: NewRows, theta: Array, seed: int, times: object, prob: float) 
     labels = new.index.to_flat_index()
     index = pd.MultiIndex.from_product([labels, points], names=[labels.name or "row", "time"])
     frame = pd.DataFrame(spread_out(found, new.table).T.reshape(len(index), len(found)), index, summary.COLUMNS)
-    return Captioned.of(frame, f"P({spec.response} > time), with {percent(prob)} intervals, from {len(theta):,} draws")
+    return Captioned.of(
+        frame, f"P({declaration.response} > time), with {percent(prob)} intervals, from {len(theta):,} draws"
+    )
 
 
 def _times(times: object) -> Array:

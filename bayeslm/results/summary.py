@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from bayeslm import diagnostics
 from bayeslm.analytic.marginals import NormalMixture, Student
-from bayeslm.answer import Answer, Marginals
+from bayeslm.contract import Marginals, ModelResult
+from bayeslm.declaration import Declaration
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array, interval_levels, sorted_quantiles
+from bayeslm.numerics import Array, diagnostics, interval_levels, sorted_quantiles
 from bayeslm.sampling.sampled import Sampled
-from bayeslm.spec import Spec
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 HEAVY = 2.5  # a tail order below this leaves the variance, and with it the mean's error, in doubt
@@ -21,18 +20,18 @@ def of_draws(draws: Array, levels: Array) -> Array:
     return np.vstack([draws.mean(axis=1), draws.std(axis=1, ddof=1), sorted_quantiles(np.sort(draws), levels)])
 
 
-def table(answer: Answer, prob: float, *, levels: bool, exp: bool) -> pd.DataFrame:
-    spec = answer.spec
-    names = spec.names if levels else spec.population
-    chosen = _on_link_scale(spec, names) if exp else np.arange(len(names))
+def table(result: ModelResult, prob: float, *, levels: bool, exp: bool) -> pd.DataFrame:
+    declaration = result.declaration
+    names = declaration.names if levels else declaration.population
+    chosen = _on_link_scale(declaration, names) if exp else np.arange(len(names))
     ends = np.append(interval_levels(prob), 0.5) if exp else interval_levels(prob)
-    if isinstance(answer, Sampled):
-        draws = answer.draws[:, : len(names)]
+    if isinstance(result, Sampled):
+        draws = result.draws[:, : len(names)]
         quantiles = sorted_quantiles(np.sort(draws.T), ends)[:, chosen]
-        columns = _from_draws(answer, len(names), chosen, exp=exp)
+        columns = _from_draws(result, len(names), chosen, exp=exp)
     else:
-        quantiles = answer.quantile(ends)[:, chosen]
-        mean, sd = _exp_moments(answer.linear(np.eye(len(chosen)))) if exp else (answer.mean, answer.sd)
+        quantiles = result.quantile(ends)[:, chosen]
+        mean, sd = _exp_moments(result.linear(np.eye(len(chosen)))) if exp else (result.mean, result.sd)
         columns = {"mean": mean, "sd": sd}
     with np.errstate(over="ignore"):
         interval = dict(zip(["lower", "upper", "median"], np.exp(quantiles) if exp else quantiles))
@@ -40,11 +39,13 @@ def table(answer: Answer, prob: float, *, levels: bool, exp: bool) -> pd.DataFra
     return pd.DataFrame(moments | interval | columns, [names[i] for i in chosen])
 
 
-def _on_link_scale(spec: Spec, names: list[str]) -> Array:
+def _on_link_scale(declaration: Declaration, names: list[str]) -> Array:
     """The positions of the coefficients and of any group effects."""
-    if spec.variable in ("p", "rate"):
-        raise ModelError(f"exp=True is for coefficients on a log or log-odds scale, and {spec.variable!r} is not one.")
-    others = set(spec.population) - set(spec.coefficients)
+    if declaration.variable in ("p", "rate"):
+        raise ModelError(
+            f"exp=True is for coefficients on a log or log-odds scale, and {declaration.variable!r} is not one."
+        )
+    others = set(declaration.population) - set(declaration.coefficients)
     if others.issuperset(names):
         raise ModelError(
             "exp=True is for coefficients, and the model has none. For the group effects, add levels=True."
@@ -52,17 +53,17 @@ def _on_link_scale(spec: Spec, names: list[str]) -> Array:
     return np.flatnonzero([name not in others for name in names])
 
 
-def _from_draws(answer: Sampled, size: int, chosen: Array, *, exp: bool) -> dict[str, Array]:
+def _from_draws(result: Sampled, size: int, chosen: Array, *, exp: bool) -> dict[str, Array]:
     """The moments of some of the first `size` parameters, and how far they can be trusted."""
     with np.errstate(all="ignore"):
-        chains = np.exp(answer.chains[:, :, chosen]) if exp else answer.chains[:, :, :size]
-        draws = chains.reshape(len(answer.draws), len(chosen))
-        mean, sd = (draws.mean(axis=0), draws.std(axis=0, ddof=1)) if exp else (answer.mean[:size], answer.sd[:size])
+        chains = np.exp(result.chains[:, :, chosen]) if exp else result.chains[:, :, :size]
+        draws = chains.reshape(len(result.draws), len(chosen))
+        mean, sd = (draws.mean(axis=0), draws.std(axis=0, ddof=1)) if exp else (result.mean[:size], result.sd[:size])
         columns = {"mean": mean, "sd": sd}
-        if answer.method == "mcmc":
+        if result.method == "mcmc":
             effective = [diagnostics.ess(diagnostics.split(chains[None, :, :, i]))[0] for i in range(len(chosen))]
             columns["mcse"] = sd / np.sqrt(effective)
-            columns |= {name: values[chosen] for name, values in answer.health(size)._asdict().items()}
+            columns |= {name: values[chosen] for name, values in result.health(size)._asdict().items()}
             columns["heavy_tails"] = (diagnostics.tail_orders(draws) < HEAVY) | ~np.isfinite(sd)
     return columns
 

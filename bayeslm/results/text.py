@@ -7,47 +7,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslm.answer import Answer, Exact
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Declaration
 from bayeslm.distributions.base import show
 from bayeslm.frames.reader import Reader
 from bayeslm.results.influence import remarks
 from bayeslm.results.prior_text import prior_lines
-from bayeslm.spec import Spec
 
 MOST_LINES = 40
 
 
-def describe(spec: Spec, reader: Reader) -> str:
+def describe(declaration: Declaration, reader: Reader) -> str:
     """The model as mathematics, with every prior."""
-    observation = spec.observation
+    observation = declaration.observation
     formula = getattr(reader, "formula", None)
     left_out = "".join(f", {number:,} {reason} skipped" for reason, number in reader.skipped.items())
     lines = [
-        f"{formula.text if formula else 'Model'}  ({_rows(spec)}{_censored(spec, reader)}{left_out})",
-        *_likelihood(spec, reader),
+        f"{formula.text if formula else 'Model'}  ({_rows(declaration)}{_censored(declaration, reader)}{left_out})",
+        *_likelihood(declaration, reader),
     ]
     if observation.family.name == "bernoulli":
         one = "1, true or yes" if reader.success is None else repr(reader.success)
         lines.insert(2, f"  where {one} counts as 1")
-    return "\n".join([*lines, "Priors", *(f"  {line}" for line in prior_lines(spec))])
+    return "\n".join([*lines, "Priors", *(f"  {line}" for line in prior_lines(declaration))])
 
 
-def _rows(spec: Spec) -> str:
-    if not spec.data.in_memory:
+def _rows(declaration: Declaration) -> str:
+    if not declaration.data.in_memory:
         return "partitioned rows"
-    rows = spec.data.rows("")
+    rows = declaration.data.rows("")
     repeats = "" if rows.repeats is None else f" standing for {rows.repeats.sum():,.0f}"
     return f"{len(rows):,} row{'s' * (len(rows) != 1)}{repeats}"
 
 
-def _censored(spec: Spec, reader: Reader) -> str:
-    if (spec.observation.censored or reader.may_censor()) and spec.data.is_complete:
-        return f", {spec.data.censored_count:,.0f} censored"
+def _censored(declaration: Declaration, reader: Reader) -> str:
+    if (declaration.observation.censored or reader.may_censor()) and declaration.data.is_complete:
+        return f", {declaration.data.censored_count:,.0f} censored"
     return ""
 
 
-def _likelihood(spec: Spec, reader: Reader) -> list[str]:
-    observation, options = spec.observation, reader.options
+def _likelihood(declaration: Declaration, reader: Reader) -> list[str]:
+    observation, options = declaration.observation, reader.options
 
     def option(name: str) -> str:
         value = options[name]
@@ -71,21 +71,21 @@ def _likelihood(spec: Spec, reader: Reader) -> list[str]:
             if name in options
         ),
     ]
-    terms = [name if name == "Intercept" else f"b[{name}]·{name}" for name in spec.coefficients]
-    if spec.variable != "beta":
+    terms = [name if name == "Intercept" else f"b[{name}]·{name}" for name in declaration.coefficients]
+    if declaration.variable != "beta":
         column = getattr(reader, "column", None)
-        terms = [f"{option(column)} · {spec.variable}" if column in options else spec.variable]
+        terms = [f"{option(column)} · {declaration.variable}" if column in options else declaration.variable]
     elif sum(map(len, terms)) > 70:
         terms = ["X · beta"]
-    terms += [f"({' + '.join(group.columns)} | {group.factor})" for group in spec.groups]
+    terms += [f"({' + '.join(group.columns)} | {group.factor})" for group in declaration.groups]
     terms += [node.text for node in getattr(getattr(reader, "formula", None), "offsets", ())]
     terms += [option("offset")] if "offset" in options else []
-    terms += [f"log({option('exposure')})"] if "exposure" in options and spec.variable == "beta" else []
-    mean = "p" if observation.family.name in ("bernoulli", "binomial") and spec.variable == "beta" else "mean"
+    terms += [f"log({option('exposure')})"] if "exposure" in options and declaration.variable == "beta" else []
+    mean = "p" if observation.family.name in ("bernoulli", "binomial") and declaration.variable == "beta" else "mean"
     family = {"gaussian": "Normal"}.get(observation.family.name, observation.family.name.title().replace("_", ""))
-    lines = [f"  {spec.response} ~ {family}({', '.join([mean, *listed])})"]
+    lines = [f"  {declaration.response} ~ {family}({', '.join([mean, *listed])})"]
     lines.append(f"  {mean if observation.is_identity else f'{observation.link.name}({mean})'} = {' + '.join(terms)}")
-    for group in spec.groups:
+    for group in declaration.groups:
         scales = ", ".join(group.scale_names)
         lines.append(
             f"  {', '.join(group.effect_names)} ~ Normal(0, {scales}) for each of {len(group.levels):,} levels"
@@ -93,28 +93,28 @@ def _likelihood(spec: Spec, reader: Reader) -> list[str]:
     return lines
 
 
-def method(answer: Answer) -> str:
-    if isinstance(answer, Exact):
-        return f"exact ({answer.method})"
-    if answer.method == "laplace":
+def method(result: ModelResult) -> str:
+    if isinstance(result, Exact):
+        return f"exact ({result.method})"
+    if result.method == "laplace":
         return "APPROXIMATE (laplace)"
-    sampler = getattr(answer, "sampler", "")
+    sampler = getattr(result, "sampler", "")
     return (
-        f"mcmc ({len(getattr(answer, 'draws', ())):,} draws, "
+        f"mcmc ({len(getattr(result, 'draws', ())):,} draws, "
         f"{"PyMC's NUTS" if sampler == 'nuts' else f'{sampler} sampler'})"
     )
 
 
-def headline(answer: Answer) -> str:
-    return f"Posterior, {method(answer)}, with 90% intervals"
+def headline(result: ModelResult) -> str:
+    return f"Posterior, {method(result)}, with 90% intervals"
 
 
-def posterior(answer: Answer, summary: pd.DataFrame) -> str:
-    return "\n".join([headline(answer), table(summary), *remarks(answer)])
+def posterior(result: ModelResult, summary: pd.DataFrame) -> str:
+    return "\n".join([headline(result), table(summary), *remarks(result)])
 
 
-def posterior_html(answer: Answer, summary: pd.DataFrame) -> str:
-    return html_table(headline(answer), summary, remarks(answer))
+def posterior_html(result: ModelResult, summary: pd.DataFrame) -> str:
+    return html_table(headline(result), summary, remarks(result))
 
 
 def rounded(frame: pd.DataFrame) -> pd.DataFrame:

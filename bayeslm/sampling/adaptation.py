@@ -1,7 +1,7 @@
 """Find the mass that a proposal misses, and grow the proposal until it covers that.
 
 Every point evaluated is kept, and weighted as if drawn from the blend of all the mixtures used (Cornuet et al.,
-2012). Scouts from the prior start it off, since mass can lie round a corner that no ray from the mode passes. Each
+2012). wide draws from the prior start it off, since mass can lie round a corner that no ray from the mode passes. Each
 round puts new components on the heaviest points that the proposal lacks (Raftery and Bao, 2010), and refits it.
 """
 
@@ -9,19 +9,19 @@ import numpy as np
 
 from bayeslm.numerics import Array
 from bayeslm.sampling.independence import EVEN, Trial
-from bayeslm.sampling.newton import Peak, inverse_root, peak_at
+from bayeslm.sampling.newton import Quadratic, inverse_root, quadratic_at
 from bayeslm.sampling.probes import Probes
 from bayeslm.sampling.proposal import Component, Mixture
 from bayeslm.sampling.target import Target
 
 COVERED = 4.0  # the importance weight, over the mean, at which one pair a step leaves a region a quarter of its ESS
 MISSABLE = 5e-4  # mass that may lie beyond that: a third of the Monte Carlo error of a 1% quantile
-SUSPICIOUS = 1e-9  # missed mass at which more scouts go out, since a region's outskirts are far wider than its core
-FIRST_SCOUTS = 256
-SCOUT_WORK = 2e6  # row densities for the further scouts: some 30 ms
-MOST_SCOUTS = 16_000
-POWERS = (1e-8, 1e-8, 1e-3, 0.03)  # of the likelihood in the scouts' components: the prior twice, then between
-WEIGHTLESS = 80.0  # nats below the highest density, where no volume that a scout can stand for makes up for it
+SUSPICIOUS = 1e-9  # missed mass at which more wide draws go out, since a region's outskirts are far wider than its core
+FIRST_WIDE_DRAWS = 256
+EXPLORATION_WORK = 2e6  # row densities for the further wide draws: some 30 ms
+MOST_WIDE_DRAWS = 16_000
+POWERS = (1e-8, 1e-8, 1e-3, 0.03)  # of the likelihood in the wide draws' components: the prior twice, then between
+WEIGHTLESS = 80.0  # nats below the highest density, where no volume that a wide draw can stand for makes up for it
 ROUNDS = 12
 SEEDS = 4  # new components a round
 FITTED_POINTS = 3000  # enough to place some twenty components in a few dimensions
@@ -42,7 +42,7 @@ class Pool:
         self._join(source, points, self.target.log_density(points))
 
     def add_trial(self, source: Mixture, trial: Trial) -> None:
-        points = trial.points.reshape(-1, self.points.shape[1])[:MOST_SCOUTS]
+        points = trial.points.reshape(-1, self.points.shape[1])[:MOST_WIDE_DRAWS]
         self._join(source, points, trial.log_weights.ravel()[: len(points)] + source.log_density(points))
 
     def _join(self, source: Mixture, points: Array, values: Array) -> None:
@@ -88,16 +88,16 @@ class Pool:
         return self.points[kept], np.log(masses[kept] / chances[kept])
 
 
-def send_scouts(pool: Pool, proposal: Mixture, mode: Peak, rng: np.random.Generator) -> None:
+def explore(pool: Pool, proposal: Mixture, mode: Quadratic, rng: np.random.Generator) -> None:
     """Add wide points to the pool: a few, and many if those few give cause."""
-    scouts = _between_prior_and_mode(pool.target, mode)
-    pool.add(scouts, FIRST_SCOUTS, rng)
-    count = min(int(SCOUT_WORK / pool.target.cost), MOST_SCOUTS)
-    if count > FIRST_SCOUTS and pool.missed_mass(proposal) > SUSPICIOUS:
-        pool.add(scouts, count, rng)
+    wide = _between_prior_and_mode(pool.target, mode)
+    pool.add(wide, FIRST_WIDE_DRAWS, rng)
+    count = min(int(EXPLORATION_WORK / pool.target.cost), MOST_WIDE_DRAWS)
+    if count > FIRST_WIDE_DRAWS and pool.missed_mass(proposal) > SUSPICIOUS:
+        pool.add(wide, count, rng)
 
 
-def _between_prior_and_mode(target: Target, mode: Peak) -> Mixture:
+def _between_prior_and_mode(target: Target, mode: Quadratic) -> Mixture:
     """Heavy-tailed versions of the Normal approximations to prior x likelihood ** power."""
     centre, prior_precision = target.prior_shape()
     root = np.linalg.inv(mode.factor)
@@ -145,4 +145,4 @@ def _seeds(pool: Pool, proposal: Mixture, probes: Probes) -> list[Component]:
 
 
 def _local_component(target: Target, point: Array) -> Component:
-    return Component(0.05, point, peak_at(target, point).factor, 3)
+    return Component(0.05, point, quadratic_at(target, point).factor, 3)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bayeslm import diagnostics
-from bayeslm.numerics import Array, expit, log_mean_exp
+from bayeslm.numerics import Array, diagnostics, expit, log_mean_exp
 from bayeslm.sampling.proposal import Component, Mixture
 from bayeslm.sampling.target import Target
 

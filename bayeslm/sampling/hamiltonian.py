@@ -3,8 +3,7 @@ which is applied exactly, so only the posterior's departure from a Normal limits
 
 import numpy as np
 
-from bayeslm import progress
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, progress
 from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
 
@@ -59,7 +58,7 @@ class Ensemble:
             points = self.centre + position @ self.factor.T
             values, gradients = self.target.gradient(points, value=leap == steps - 1)
             force = gradients @ self.factor + position
-            force[~np.isfinite(force).all(axis=1)] = 0  # beyond a wall: coast, and perhaps come back
+            force[~np.isfinite(force).all(axis=1)] = 0  # beyond a boundary: coast, and perhaps come back
             momentum = momentum + angle / 2 * force
         accepted = self._accept(points, values, gradients, values - np.vecdot(momentum, momentum) / 2 - before)
         for _ in range(2 if len(self.jumps) else 0):
@@ -85,7 +84,7 @@ class Ensemble:
                 self.angle = min(self.angle * np.exp(1.2 * (self.step() - 0.8)), TURN)
                 points.append(self.points)
                 gradients.append(self.gradients)
-            if window == 0:  # walkers that started far out in a wall's corner join the others
+            if window == 0:  # walkers that started far out in a boundary's corner join the others
                 lost = ~(self.values > np.median(self.values) - 10 - 5 * np.sqrt(len(self.centre)))
                 source = np.where(lost, self.rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
                 self.points = self.points[source]

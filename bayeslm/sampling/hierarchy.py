@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from bayeslm import limits, parallel
-from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.declaration import Declaration
+from bayeslm.declaration.groups import small_cholesky, small_solve
+from bayeslm.numerics import LOG_2PI, Array, limits, parallel
 from bayeslm.sampling.target import Target
-from bayeslm.spec import Spec
-from bayeslm.spec.groups import small_cholesky, small_solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +36,21 @@ class Collapsed(Target):
     """
 
     @staticmethod
-    def applies(spec: Spec) -> bool:
-        sizes = sorted(len(group.columns) * len(group.levels) for group in spec.groups)
-        dense = sum(sizes[:-1]) + len(spec.coefficients)
+    def applies(declaration: Declaration) -> bool:
+        sizes = sorted(len(group.columns) * len(group.levels) for group in declaration.groups)
+        dense = sum(sizes[:-1]) + len(declaration.coefficients)
         affordable = (sizes[-1] + dense) * dense**2 <= limits.COLLAPSED_WORK
-        return spec.observation.is_linear and spec.priors.is_gaussian and affordable
+        return declaration.observation.is_linear and declaration.priors.is_gaussian and affordable
 
     @cached_property
     def main(self) -> int:
-        return int(np.argmax([len(group.columns) * len(group.levels) for group in self.spec.groups]))
+        return int(np.argmax([len(group.columns) * len(group.levels) for group in self.declaration.groups]))
 
     @cached_property
     def others(self) -> list[tuple[int, slice]]:
         """The other factors, each with its place among the dense unknowns."""
         found, at = [], 0
-        for i, group in enumerate(self.spec.groups):
+        for i, group in enumerate(self.declaration.groups):
             if i != self.main:
                 found.append((i, slice(at, at := at + len(group.columns) * len(group.levels))))
         return found
@@ -62,20 +61,24 @@ class Collapsed(Target):
 
     @cached_property
     def reduced(self) -> _Reduced:
-        spec, rows, part = self.spec, self.spec.data.rows("A group term"), self.spec.priors.normal
+        declaration, rows, part = (
+            self.declaration,
+            self.declaration.data.rows("A group term"),
+            self.declaration.priors.normal,
+        )
         repeats = 1.0 if rows.repeats is None else rows.repeats
         root = np.broadcast_to(np.sqrt(rows.precision * repeats), len(rows))[:, None]
-        origin = spec.survey.least_squares[0]
+        origin = declaration.survey.least_squares[0]
         dense = np.column_stack([rows.X @ self.basis.matrix, rows.y - rows.predictor(origin[None])[0]])
         dense *= root
         level, values = rows.groups[self.main]
-        levels = len(spec.groups[self.main].levels)
+        levels = len(declaration.groups[self.main].levels)
         orthonormal, factor = _levelwise_qr(level, values * root, levels)
         rotation = _indicator(level, orthonormal, levels, by_level=True).T
         rotated = rotation @ dense
         dense -= rotation.T @ rotated
         blocks = [
-            _indicator(rows.groups[i].level, rows.groups[i].values * root, len(spec.groups[i].levels))
+            _indicator(rows.groups[i].level, rows.groups[i].values * root, len(declaration.groups[i].levels))
             for i, _ in self.others
         ]
         sparse = scipy.sparse.hstack([scipy.sparse.csr_array((len(rows), 0)), *blocks], format="csr")
@@ -95,13 +98,13 @@ class Collapsed(Target):
 
     def _population(self, u: Array) -> tuple[Array, Array]:
         values, log_jacobian = self.scales.values(u)
-        return np.hstack([np.zeros((len(u), len(self.spec.coefficients))), values]), log_jacobian
+        return np.hstack([np.zeros((len(u), len(self.declaration.coefficients))), values]), log_jacobian
 
     def _factorise(self, theta: Array) -> tuple[Array, list[Array], Array, Array]:
         """sigma, each factor's Cholesky factor, each level's marginal factor, and the dense system's."""
-        spec, reduced = self.spec, self.reduced
-        sigma = spec.extras(theta)[:, 0] if spec.observation.extras else np.ones(len(theta))
-        roots = [group.cholesky(theta[:, place]) for group, place in zip(spec.groups, spec.scale_places)]
+        declaration, reduced = self.declaration, self.reduced
+        sigma = declaration.extras(theta)[:, 0] if declaration.observation.extras else np.ones(len(theta))
+        roots = [group.cholesky(theta[:, place]) for group, place in zip(declaration.groups, declaration.scale_places)]
         levels, size, width = reduced.between.shape
         covariance = (roots[self.main] @ roots[self.main].mT).reshape(len(theta), -1)
         marginal = (covariance @ self._outer).reshape(len(theta), levels, size, size)
@@ -129,7 +132,7 @@ class Collapsed(Target):
         theta, log_jacobian = self._population(u)
         reduced = self.reduced
         # For the mode, the coefficients are maximised over; only the group effects are integrated out.
-        integrated = len(reduced.within) - 1 - (0 if self.jacobian else len(self.spec.coefficients))
+        integrated = len(reduced.within) - 1 - (0 if self.jacobian else len(self.declaration.coefficients))
 
         def of(some: slice) -> Array:
             sigma, _, marginal, system = self._factorise(theta[some])
@@ -142,24 +145,24 @@ class Collapsed(Target):
 
         total = np.concatenate(parallel.each(of, self._batches(len(u)))) + log_jacobian * self.jacobian
         usable = np.isfinite(total) & np.isfinite(theta).all(axis=1)
-        total[usable] += sum(self.spec.scale_log_priors(theta[usable]).values())
+        total[usable] += sum(self.declaration.scale_log_priors(theta[usable]).values())
         return np.where(usable & np.isfinite(total), total, -np.inf)
 
     def _coefficients(self, dense: Array) -> Array:
         return self.reduced.origin + dense[:, dense.shape[1] - len(self.reduced.origin) :] @ self.basis.matrix.T
 
     def named(self, u: Array, rng: np.random.Generator) -> Array:
-        spec, reduced = self.spec, self.reduced
-        limits.check_draws(len(u), len(spec.names), "parameters")
-        theta = np.empty((len(u), len(spec.names)))
-        theta[:, : len(spec.population)] = self._population(u)[0]
+        declaration, reduced = self.declaration, self.reduced
+        limits.check_draws(len(u), len(declaration.names), "parameters")
+        theta = np.empty((len(u), len(declaration.names)))
+        theta[:, : len(declaration.population)] = self._population(u)[0]
 
         def fill(job: tuple[slice, np.random.Generator]) -> None:
             some, stream = job
             sigma, roots, marginal, system = self._factorise(theta[some])
-            count, effects = len(sigma), spec.effects(theta[some])
+            count, effects = len(sigma), declaration.effects(theta[some])
             dense = _solve_dense(system, stream.standard_normal((count, system.shape[1] - 1)))
-            theta[some, : len(spec.coefficients)] = self._coefficients(dense)
+            theta[some, : len(declaration.coefficients)] = self._coefficients(dense)
             for i, place in self.others:
                 effects[i][:] = roots[i] @ dense[:, place].reshape(effects[i].shape)
                 dense[:, place] = effects[i].reshape(count, -1)
@@ -181,10 +184,10 @@ class Collapsed(Target):
 
     def log_conditional(self, theta: Array) -> Array:
         """The log density (m,) with which `named` draws the coefficients and standardised effects, given the scales."""
-        spec, reduced = self.spec, self.reduced
+        declaration, reduced = self.declaration, self.reduced
         sigma, roots, _, system = self._factorise(theta)
-        standard = [small_solve(root, effects) for root, effects in zip(roots, spec.effects(theta))]
-        coordinates = (spec.beta(theta) - reduced.origin) @ self.basis.inverse.T
+        standard = [small_solve(root, effects) for root, effects in zip(roots, declaration.effects(theta))]
+        coordinates = (declaration.beta(theta) - reduced.origin) @ self.basis.inverse.T
         minus_one = np.full((len(theta), 1), -1.0)
 
         def dense(effects: list[Array]) -> Array:
@@ -197,7 +200,7 @@ class Collapsed(Target):
         # Given those, each level of the largest factor is a small regression with a standard Normal prior.
         scale = sigma[:, None, None, None]
         design = reduced.factor @ roots[self.main][:, None] / scale
-        response = -np.einsum("jak,mk->mja", reduced.between, dense(spec.effects(theta)))[..., None] / scale
+        response = -np.einsum("jak,mk->mja", reduced.between, dense(declaration.effects(theta)))[..., None] / scale
         lower = small_cholesky(design.mT @ design + np.eye(design.shape[-1]))
         noise = lower.mT @ standard[self.main].mT[..., None] - small_solve(lower, design.mT @ response)
         log_volume = np.log(lower.diagonal(axis1=2, axis2=3)).sum(axis=(1, 2))
@@ -206,11 +209,11 @@ class Collapsed(Target):
     def at_mode(self, u: Array) -> Array:
         theta = self._population(u[None])[0]
         system = self._factorise(theta)[3]
-        theta[:, : len(self.spec.coefficients)] = self._coefficients(_solve_dense(system, 0.0))
-        return np.append(theta[0], np.full(len(self.spec.names) - theta.shape[1], np.nan))
+        theta[:, : len(self.declaration.coefficients)] = self._coefficients(_solve_dense(system, 0.0))
+        return np.append(theta[0], np.full(len(self.declaration.names) - theta.shape[1], np.nan))
 
     def unbounded(self, theta: Array) -> Array:
-        return self.scales.unbounded(theta[:, len(self.spec.coefficients) : len(self.spec.population)])
+        return self.scales.unbounded(theta[:, len(self.declaration.coefficients) : len(self.declaration.population)])
 
     def starts(self) -> Array:
         return self.scales.start()[None]
@@ -223,14 +226,16 @@ class NonCentred(Target):
     cost = np.inf
 
     def _theta(self, u: Array) -> tuple[Array, Array]:
-        spec, size = self.spec, len(self.spec.coefficients)
+        declaration, size = self.declaration, len(self.declaration.coefficients)
         theta = u.copy()
-        theta[:, size : len(spec.population)], log_jacobian = self.scales.values(u[:, size : len(spec.population)])
+        theta[:, size : len(declaration.population)], log_jacobian = self.scales.values(
+            u[:, size : len(declaration.population)]
+        )
         for domain, columns in self.basis.bounded:
             theta[:, columns] = domain.constrain(u[:, columns])
             log_jacobian += domain.log_slope(u[:, columns]).sum(axis=1)
         theta[:, :size] = self.basis.shift + theta[:, :size] @ self.basis.matrix.T
-        for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(theta)):
+        for group, place, effects in zip(declaration.groups, declaration.scale_places, declaration.effects(theta)):
             effects[:] = group.cholesky(theta[:, place]) @ effects
         return theta, log_jacobian + self.basis.log_det
 
@@ -239,19 +244,21 @@ class NonCentred(Target):
 
     def log_density(self, u: Array) -> Array:
         theta, log_jacobian = self._theta(u)
-        total = self.spec.log_joint(theta) + log_jacobian
+        total = self.declaration.log_joint(theta) + log_jacobian
         return np.where(np.isfinite(total), total, -np.inf)
 
     def unbounded(self, theta: Array) -> Array:
-        spec, size, u = self.spec, len(self.spec.coefficients), theta.copy()
+        declaration, size, u = self.declaration, len(self.declaration.coefficients), theta.copy()
         u[:, :size] = self.basis.coordinates(theta[:, :size])
-        u[:, size : len(spec.population)] = self.scales.unbounded(theta[:, size : len(spec.population)])
-        for group, place, effects in zip(spec.groups, spec.scale_places, spec.effects(u)):
+        u[:, size : len(declaration.population)] = self.scales.unbounded(theta[:, size : len(declaration.population)])
+        for group, place, effects in zip(declaration.groups, declaration.scale_places, declaration.effects(u)):
             effects[:] = small_solve(group.cholesky(theta[:, place]), effects)
         return u
 
     def starts(self) -> Array:
-        return np.empty((0, len(self.spec.names)))  # with the effects integrated out, the mode has no closed form
+        return np.empty(
+            (0, len(self.declaration.names))
+        )  # with the effects integrated out, the mode has no closed form
 
 
 def _levelwise_qr(level: Array, values: Array, levels: int) -> tuple[Array, Array]:

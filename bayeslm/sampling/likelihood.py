@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeslm import linalg, parallel
-from bayeslm.numerics import LOG_2PI, Array
-from bayeslm.spec import Data, Observation, Rows
+from bayeslm.declaration import Data, Observation, Rows
+from bayeslm.numerics import LOG_2PI, Array, linalg, parallel
 
 STEP = 1e-4  # for differences in the logs of the extra parameters
 

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslm import linalg
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, linalg
 from bayeslm.sampling.target import Target
 
-LONGEST_SPINE = 20  # steps to a side: a factor of 5e8 in a scale, short of where rounding takes over
+LONGEST_PROFILE = 20  # steps to a side: a factor of 5e8 in a scale, short of where rounding takes over
 NEGLIGIBLE_SLICE = 8.0  # nats below the heaviest slice
 
 
-class Peak(NamedTuple):
+class Quadratic(NamedTuple):
     point: Array
     value: float
     gradient: Array
@@ -22,7 +21,7 @@ class Peak(NamedTuple):
 
     @property
     def factor(self) -> Array:
-        """F, with F Fᵀ the covariance of a Normal approximation. At a wall, the slope sets the scale."""
+        """F, with F Fᵀ the covariance of a Normal approximation. At a boundary, the slope sets the scale."""
         return inverse_root(self.hessian + np.outer(self.gradient, self.gradient))
 
 
@@ -36,17 +35,17 @@ def inverse_root(hessian: Array) -> Array:
         return vectors / np.sqrt(np.maximum(np.abs(values), 1e-8)) / scale[:, None]
 
 
-def peak_at(target: Target, point: Array) -> Peak:
+def quadratic_at(target: Target, point: Array) -> Quadratic:
     """The density's shape at a point, without climbing."""
     value, gradient, hessian = target.expand(point)
     if not _finite(value, gradient, hessian):
-        return Peak(point, -np.inf, np.zeros(len(point)), np.eye(len(point)), False)
-    return Peak(point, value, gradient, hessian, False)
+        return Quadratic(point, -np.inf, np.zeros(len(point)), np.eye(len(point)), False)
+    return Quadratic(point, value, gradient, hessian, False)
 
 
-def climb(target: Target, start: Array, tolerance: float, most: int = 100, held: int | None = None) -> Peak:
+def newton(target: Target, start: Array, tolerance: float, most: int = 100, held: int | None = None) -> Quadratic:
     """Stop when the step would gain less than `tolerance` / 2. The coordinate `held` does not move."""
-    point, value, gradient, hessian, _ = first = peak_at(target, start)
+    point, value, gradient, hessian, _ = first = quadratic_at(target, start)
     if not np.isfinite(value):
         return first
     logarithmic = target.logarithmic(len(start))
@@ -56,7 +55,7 @@ def climb(target: Target, start: Array, tolerance: float, most: int = 100, held:
         step[free] = factor @ (gradient[free] @ factor)
         gain, noise = step @ gradient, 1e-14 * abs(value)
         if gain < tolerance:
-            return Peak(point + step * (gain < 1e-8), value, gradient, hessian, True)
+            return Quadratic(point + step * (gain < 1e-8), value, gradient, hessian, True)
         step /= max(np.abs(step[logarithmic]).max(initial=0) / 2, 1)
         trial = target.expand(point + step)
         if not (_finite(*trial) and (trial[0] > value - noise or gain < 1e-6)):
@@ -66,30 +65,30 @@ def climb(target: Target, start: Array, tolerance: float, most: int = 100, held:
                     break
             step *= sizes[values.argmax()]
             if not values.max() > value or not _finite(*(trial := target.expand(point + step))):
-                return Peak(point, value, gradient, hessian, bool(gain < 1e-4))
+                return Quadratic(point, value, gradient, hessian, bool(gain < 1e-4))
         point, (value, gradient, hessian) = point + step, trial
-    return Peak(point, value, gradient, hessian, bool(gain < 1e-7))
+    return Quadratic(point, value, gradient, hessian, bool(gain < 1e-7))
 
 
 def _finite(value: float, gradient: Array, hessian: Array) -> bool:
     return bool(np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(hessian).all())
 
 
-def spine(target: Target, start: Array, along: int) -> list[Peak]:
+def profile_along(target: Target, start: Array, along: int) -> list[Quadratic]:
     """The tops of the slices at whole steps of one coordinate, as far as they hold mass; the heaviest first.
 
     Along the log of a noise scale, this follows a funnel down its neck, where no straight ray leads.
     """
 
-    def top(point: Array) -> tuple[float, Peak]:
-        peak = climb(target, point, 1e-2, 10, held=along)
+    def top(point: Array) -> tuple[float, Quadratic]:
+        peak = newton(target, point, 1e-2, 10, held=along)
         within = np.delete(np.delete(peak.hessian + np.outer(peak.gradient, peak.gradient), along, 0), along, 1)
         return peak.value + float(np.linalg.slogdet(inverse_root(within))[1]), peak
 
     slices = [top(start)]
     for step in np.outer([-1, 1], np.eye(len(start))[along]):
         peak = slices[0][1]
-        for _ in range(LONGEST_SPINE):
+        for _ in range(LONGEST_PROFILE):
             mass, peak = top(peak.point + step)
             if not mass > max(each for each, _ in slices) - NEGLIGIBLE_SLICE:
                 break
@@ -97,28 +96,32 @@ def spine(target: Target, start: Array, along: int) -> list[Peak]:
     return [peak for _, peak in sorted(slices, key=lambda pair: -pair[0])]
 
 
-def summit(target: Target, start: Array, *, precise: bool) -> Peak:
-    """A mode. Kinks and walls are rounded off, then sharpened step by step: all the way if it must be `precise`."""
+def find_mode(target: Target, start: Array, *, precise: bool) -> Quadratic:
+    """A mode. Kinks and boundaries are rounded off, then sharpened step by step: all the way if it must be `precise`."""
     tolerance = 1e-14 if precise else 1e-3
-    peak = climb(target, start, tolerance, 100 if target.smooth else 20)
+    peak = newton(target, start, tolerance, 100 if target.smooth else 20)
     if target.smooth or (peak.converged and precise):
         return peak
-    if peak.converged and not target.spec.priors.non_normal:
+    if peak.converged and not target.declaration.priors.non_normal:
         return peak
     for softness in 10.0 ** -np.arange(0, 13 if precise else 1):
-        peak = climb(replace(target, softness=softness), start, max(tolerance, softness * 1e-4))
+        peak = newton(replace(target, softness=softness), start, max(tolerance, softness * 1e-4))
         start = peak.point
-    if not precise and target.spec.observation.bounded:  # the wall's own curvature says nothing of the spread
+    if (
+        not precise and target.declaration.observation.bounded
+    ):  # the boundary's own curvature says nothing of the spread
         _, gradient, hessian = target.expand(peak.point)
         peak = peak._replace(gradient=gradient, hessian=hessian) if _finite(0.0, gradient, hessian) else peak
     return peak
 
 
-def peaks(target: Target, rng: np.random.Generator, *, precise: bool = False, hints: Array | None = None) -> list[Peak]:
+def find_modes(
+    target: Target, rng: np.random.Generator, *, precise: bool = False, hints: Array | None = None
+) -> list[Quadratic]:
     """The modes that carry mass, the highest first. `hints` are further points from which to climb."""
     starts = target.starts() if hints is None else np.vstack([target.starts(), hints])
     values = target.log_density(starts)
-    found = [first := summit(target, starts[values.argmax()], precise=precise)]
+    found = [first := find_mode(target, starts[values.argmax()], precise=precise)]
     if not np.isfinite(first.value):
         return found
     candidates = list(target.rival_starts(first.point, first.factor @ first.factor.T))
@@ -132,12 +135,16 @@ def peaks(target: Target, rng: np.random.Generator, *, precise: bool = False, hi
         return all(np.abs(np.linalg.solve(peak.factor, point - peak.point)).max() > 0.5 for peak in found)
 
     for candidate in candidates:
-        if is_new(candidate) and (peak := summit(target, candidate, precise=precise)).converged and is_new(peak.point):
+        if (
+            is_new(candidate)
+            and (peak := find_mode(target, candidate, precise=precise)).converged
+            and is_new(peak.point)
+        ):
             found.append(peak)
     masses = np.array([log_mass(peak) for peak in found])
     return sorted((p for p, mass in zip(found, masses) if precise or mass > masses.max() - 12), key=lambda p: -p.value)
 
 
-def log_mass(peak: Peak) -> float:
+def log_mass(peak: Quadratic) -> float:
     """Laplace's estimate, without its constant."""
     return peak.value + float(np.linalg.slogdet(peak.factor)[1])

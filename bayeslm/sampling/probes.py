@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayeslm.numerics import Array
-from bayeslm.sampling.newton import Peak, spine
+from bayeslm.sampling.newton import Quadratic, profile_along
 from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
 
@@ -22,7 +22,7 @@ class Probes(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, target: Target, mode: Peak) -> Self:
+    def of(cls, target: Target, mode: Quadratic) -> Self:
         factor = mode.factor
         axes = target.axes(len(factor))
         along = axes @ factor  # each parameter with the others following it
@@ -40,9 +40,9 @@ class Probes(NamedTuple):
             values.append(found[matters])
             if not matters.any():
                 break
-        size = len(target.spec.coefficients)
-        if not target.spec.groups and len(factor) > size and np.linalg.norm(factor[size]) > LOOSE:
-            tops = spine(target, mode.point, size)
+        size = len(target.declaration.coefficients)
+        if not target.declaration.groups and len(factor) > size and np.linalg.norm(factor[size]) > LOOSE:
+            tops = profile_along(target, mode.point, size)
             points.append(np.array([top.point for top in tops]))
             values.append(np.array([top.value for top in tops]))
         return cls(np.vstack(points), np.concatenate(values))

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayeslm.domains import Domain
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import Domain
 from bayeslm.sampling.likelihood import Likelihood, LinearLikelihood
 from bayeslm.sampling.target import LOG_WIDTH, Target, along_each, curvature, stencil
 
@@ -16,13 +16,13 @@ from bayeslm.sampling.target import LOG_WIDTH, Target, along_each, curvature, st
 class Regression(Target):
     @cached_property
     def size(self) -> int:
-        return len(self.spec.coefficients)
+        return len(self.declaration.coefficients)
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        observation = self.spec.observation
+        observation = self.declaration.observation
         kind = LinearLikelihood if observation.is_linear else Likelihood
-        return kind(observation, self.spec.data, self.softness / self.spec.survey.design.count**0.5)
+        return kind(observation, self.declaration.data, self.softness / self.declaration.survey.design.count**0.5)
 
     @cached_property
     def transforms(self) -> list[tuple[Domain, Array]]:
@@ -33,15 +33,15 @@ class Regression(Target):
 
     @property
     def smooth(self) -> bool:  # type: ignore[override]
-        kinked = any(prior.softened(1.0) is not prior for _, prior in self.spec.priors.non_normal)
-        return not self.spec.observation.bounded and not kinked
+        kinked = any(prior.softened(1.0) is not prior for _, prior in self.declaration.priors.non_normal)
+        return not self.declaration.observation.bounded and not kinked
 
     @property
     def cost(self) -> float:
-        if self.spec.observation.is_linear:
+        if self.declaration.observation.is_linear:
             return self.size**2 / 100
-        data = self.spec.data
-        return len(data.rows("").distinct) if data.in_memory else self.spec.survey.design.count
+        data = self.declaration.data
+        return len(data.rows("").distinct) if data.in_memory else self.declaration.survey.design.count
 
     def logarithmic(self, size: int) -> Array:
         return np.isin(np.arange(size), [i for _, columns in self.transforms for i in columns])
@@ -65,7 +65,7 @@ class Regression(Target):
 
     def _total(self, likelihood: Array, beta: Array, extras: Array, log_jacobian: Array) -> Array:
         total = likelihood + log_jacobian * self.jacobian
-        priors = self.spec.priors
+        priors = self.declaration.priors
         total += priors.coefficient_log_density(beta, extras[:, 0] if priors.normal.scaled else None, self.softness)
         for i, prior in enumerate(priors.others.values()):
             total += prior.log_density(extras[:, i])
@@ -78,7 +78,7 @@ class Regression(Target):
     def _chain(self, u: Array, beta: Array, extras: Array, likelihood: Array) -> Array:
         """The gradient by u, given the likelihood's by beta and by the logs of the extras."""
         by_beta, by_extras = likelihood[:, : self.size], likelihood[:, self.size :] / extras
-        priors, part = self.spec.priors, self.spec.priors.normal
+        priors, part = self.declaration.priors, self.declaration.priors.normal
         scale = extras[:, :1] if part.scaled else 1.0
         whitened = (beta - part.origin) @ part.root.T / scale
         by_beta = by_beta - whitened @ part.root / scale
@@ -121,7 +121,7 @@ class Regression(Target):
     def _kinks(self, beta: Array, slopes: Array) -> Array:
         """Curvature for kinks too sharp for differences: that of the parabola which touches the prior from below."""
         weights = np.zeros(self.size)
-        for columns, prior in self.spec.priors.non_normal:
+        for columns, prior in self.declaration.priors.non_normal:
             if (soft := prior.softened(self.softness)) is not prior:
                 distance = np.hypot(beta[columns] - prior.centre, self.softness * prior.width)
                 weights[columns] = np.abs(soft.score(prior.centre + distance)) / distance
@@ -130,14 +130,14 @@ class Regression(Target):
 
     def starts(self) -> Array:
         """The feasible point, and least squares on the link scale."""
-        fitted = self.spec.survey.least_squares[0]
-        inside = [support.contains(value) for support, value in zip(self.spec.priors.supports, fitted)]
+        fitted = self.declaration.survey.least_squares[0]
+        inside = [support.contains(value) for support, value in zip(self.declaration.priors.supports, fitted)]
         coordinates = self.basis.coordinates(np.array([self.basis.start, np.where(inside, fitted, self.basis.start)]))
         return np.hstack([coordinates, np.tile(self.scales.start(), (2, 1))])
 
     def prior_shape(self) -> tuple[Array, Array]:
-        priors, start = self.spec.priors, self.starts()[0]
-        root = priors.rough_root(sigma=self.spec.survey.scales.sd) @ self.basis.matrix
+        priors, start = self.declaration.priors, self.starts()[0]
+        root = priors.rough_root(sigma=self.declaration.survey.scales.sd) @ self.basis.matrix
         precision = block_diag(root.T @ root, np.eye(len(start) - self.size))
         centre = np.append(self.basis.coordinates(priors.typical(self.basis.start)), start[self.size :])
         for at, prior in enumerate(priors.others.values(), self.size):
@@ -149,7 +149,7 @@ class Regression(Target):
 
     def rival_starts(self, mode: Array, covariance: Array) -> Array:
         """Where prior and data conflict, there may be a mode that believes the prior and calls the data noise."""
-        priors, (beta, extras, _) = self.spec.priors, self._bounded(mode[None])
+        priors, (beta, extras, _) = self.declaration.priors, self._bounded(mode[None])
         believed, distances = priors.typical(beta[0])[None], np.zeros(self.size)
         for columns, prior in priors.blocks:
             distances[columns] = np.abs(beta[0, columns] - prior.centre) / prior.width
@@ -172,23 +172,25 @@ class Regression(Target):
         """Each coefficient at its heavy-tailed prior's centre or its least-squares value; exact fits to few rows."""
         beta, found = self._bounded(mode[None])[0][0], [np.empty((0, len(mode)))]
         axes = self.axes(len(mode))
-        for columns, prior in self.spec.priors.non_normal:
+        for columns, prior in self.declaration.priors.non_normal:
             if np.isfinite(prior.tail) and prior.support.low < 0:
                 pulled = axes[columns] @ covariance
                 alone = np.linalg.inv(axes).T[columns]
-                for goal in (prior.centre, self.spec.survey.least_squares[0][columns]):
+                for goal in (prior.centre, self.declaration.survey.least_squares[0][columns]):
                     gap = (goal - beta[columns])[:, None]
                     found += [mode + gap * pulled / np.vecdot(pulled, axes[columns])[:, None], mode + gap * alone]
-        if (student := self.spec.priors.student) is not None:
+        if (student := self.declaration.priors.student) is not None:
             z, moves = student.standardised(beta[None])[0], student.root @ axes[: self.size]
             for term in np.flatnonzero(student.squares(z[None])[0] > student.nu):  # beyond this, a t is not concave
                 within = student.term_of == term
                 pulled = moves[within] @ covariance
                 found.append(mode - z[None, within] @ np.linalg.pinv(pulled @ moves[within].T) @ pulled)
-        if not self.spec.observation.family.unimodal and self.spec.data.in_memory:
-            rows = self.spec.data.rows("")
+        if not self.declaration.observation.family.unimodal and self.declaration.data.in_memory:
+            rows = self.declaration.data.rows("")
             few = (rows[rng.integers(len(rows), size=self.size)] for _ in range(24 if self.size < 8 else 0))
-            fits = [np.linalg.lstsq(part.X, self.spec.observation.link.link(part.y) - part.offset)[0] for part in few]
+            fits = [
+                np.linalg.lstsq(part.X, self.declaration.observation.link.link(part.y) - part.offset)[0] for part in few
+            ]
             coordinates = self.basis.coordinates(np.reshape(fits, (-1, self.size)))
             found.append(np.hstack([coordinates, np.tile(mode[self.size :], (len(fits), 1))]))
         return np.vstack(found)

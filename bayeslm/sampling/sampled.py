@@ -5,27 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslm import diagnostics, parallel
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Declaration
 from bayeslm.errors import FitError, ModelError
-from bayeslm.numerics import LOG_2PI, Array, sorted_quantiles
+from bayeslm.numerics import LOG_2PI, Array, diagnostics, parallel, sorted_quantiles
+from bayeslm.prepare.basis import Basis
 from bayeslm.sampling.evidence import bridge
 from bayeslm.sampling.hierarchy import Collapsed, NonCentred
-from bayeslm.sampling.newton import log_mass, peaks
+from bayeslm.sampling.newton import find_modes, log_mass
 from bayeslm.sampling.regression import Regression
 from bayeslm.sampling.target import Target
-from bayeslm.spec import Spec
-from bayeslm.spec.basis import Basis
 
 
-def target_of(spec: Spec) -> Target:
-    kind = Regression if not spec.groups else Collapsed if Collapsed.applies(spec) else NonCentred
-    return kind(spec, Basis.of(spec))
+def target_of(declaration: Declaration) -> Target:
+    kind = Regression if not declaration.groups else Collapsed if Collapsed.applies(declaration) else NonCentred
+    return kind(declaration, Basis.of(declaration))
 
 
 @dataclass(eq=False)
-class Sampled(Answer):
-    spec: Spec
+class Sampled(ModelResult):
+    declaration: Declaration
     chains: Array  # (chain, draw, size)
     sampler: str
     seed: int  # for whatever is computed from the draws later
@@ -49,7 +48,7 @@ class Sampled(Answer):
 
     @cached_property
     def cov(self) -> Array:
-        return np.atleast_2d(np.cov(self.draws[:, : len(self.spec.population)].T))
+        return np.atleast_2d(np.cov(self.draws[:, : len(self.declaration.population)].T))
 
     def quantile(self, levels: Array) -> Array:
         return np.hstack(
@@ -76,17 +75,17 @@ class Sampled(Answer):
 
     @cached_property
     def mode(self) -> Array:
-        target = replace(target_of(self.spec), jacobian=False)
+        target = replace(target_of(self.declaration), jacobian=False)
         with np.errstate(all="ignore"), parallel.serial_blas():
             if len(target.starts()):
                 hints = target.unbounded(self.draws[:: len(self.draws) // 64 + 1])
-                if (peak := peaks(target, np.random.default_rng(0), precise=True, hints=hints)[0]).converged:
+                if (peak := find_modes(target, np.random.default_rng(0), precise=True, hints=hints)[0]).converged:
                     return target.at_mode(peak.point)
-        return np.full(len(self.spec.names), np.nan)
+        return np.full(len(self.declaration.names), np.nan)
 
     @cached_property
     def log_evidence(self) -> tuple[float, float]:
-        target = target_of(self.spec)
+        target = target_of(self.declaration)
         with np.errstate(all="ignore"), parallel.serial_blas():
             chains = target.unbounded(self.draws).reshape(*self.chains.shape[:2], -1)
             if chains.shape[1] < 100:
@@ -99,39 +98,39 @@ class Sampled(Answer):
         return estimate, error
 
 
-class Laplace(Sampled):
+class LaplaceApproximation(Sampled):
     """The Normal approximation at the mode of the unbounded coordinates, held as draws with exactly its moments."""
 
     method = "laplace"
 
     @staticmethod
-    def approximate(spec: Spec) -> tuple[Target, Array, Array, float]:
-        target = target_of(spec)
+    def approximate(declaration: Declaration) -> tuple[Target, Array, Array, float]:
+        target = target_of(declaration)
         if not len(target.starts()):
             raise ModelError("method='laplace' is not offered for this model's group terms. Use fit().")
-        peak = peaks(target, np.random.default_rng(0), precise=target.smooth)[0]
+        peak = find_modes(target, np.random.default_rng(0), precise=target.smooth)[0]
         if not peak.converged:
             raise FitError("There is no mode to expand around. Use fit(), which samples.")
         return target, peak.point, peak.factor, log_mass(peak) + len(peak.point) * LOG_2PI / 2
 
     @classmethod
-    def of(cls, spec: Spec, length: int, seed: int) -> "Laplace":
-        target, centre, factor, _ = cls.approximate(spec)
+    def of(cls, declaration: Declaration, length: int, seed: int) -> "LaplaceApproximation":
+        target, centre, factor, _ = cls.approximate(declaration)
         rng = np.random.default_rng(seed)
         standard = rng.standard_normal((2 * length, len(centre)))
         if len(standard) > len(centre):
             standard = np.linalg.qr(standard)[0] * np.sqrt(2 * length - 0.5)
         points = centre + rng.permutation(np.vstack([standard, -standard])) @ factor.T
-        return cls(spec, target.named(points, rng).reshape(4, length, -1), "laplace", seed)
+        return cls(declaration, target.named(points, rng).reshape(4, length, -1), "laplace", seed)
 
     @cached_property
     def log_evidence(self) -> tuple[float, float]:
         with np.errstate(all="ignore"):
-            return self.approximate(self.spec)[3], np.nan
+            return self.approximate(self.declaration)[3], np.nan
 
     def log_error(self, theta: Array) -> Array:
         """log approximation − log posterior, up to a constant."""
         with np.errstate(all="ignore"):
-            target, centre, factor, _ = self.approximate(self.spec)
+            target, centre, factor, _ = self.approximate(self.declaration)
             points = target.unbounded(theta)
             return -0.5 * (np.linalg.solve(factor, (points - centre).T) ** 2).sum(axis=0) - target.log_density(points)

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeslm.declaration import Declaration
 from bayeslm.distributions.correlation import from_partial, to_partial
 from bayeslm.numerics import Array
-from bayeslm.spec import Spec
-from bayeslm.spec.basis import Basis, extra_start
+from bayeslm.prepare.basis import Basis, extra_start
 
 LOG_WIDTH = 1.5  # about the sd of the log of a parameter under the usual priors on positive numbers
 
@@ -19,10 +19,10 @@ LOG_WIDTH = 1.5  # about the sd of the log of a parameter under the usual priors
 class Target(ABC):
     """Points are rows u (m, d). Without the `jacobian`, the maximum is the mode in the named parameters."""
 
-    spec: Spec
+    declaration: Declaration
     basis: Basis
     jacobian: bool = True
-    softness: float = 0.0  # rounds off kinks and walls, so that Newton's method can approach them
+    softness: float = 0.0  # rounds off kinks and boundaries, so that Newton's method can approach them
 
     @abstractmethod
     def log_density(self, u: Array) -> Array:
@@ -88,7 +88,7 @@ class Target(ABC):
 
     @cached_property
     def scales(self) -> "Scales":
-        return Scales(self.spec)
+        return Scales(self.declaration)
 
 
 def along_each(point: Array, coordinates: Iterable[int]) -> list[Array]:
@@ -109,16 +109,16 @@ def curvature(gradients: Array) -> Array:
 class Scales:
     """Unbounded coordinates for the extra parameters, the group sds and the correlations."""
 
-    def __init__(self, spec: Spec) -> None:
-        self.spec, size = spec, len(spec.coefficients)
-        names = spec.population[size:]
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration, size = declaration, len(declaration.coefficients)
+        names = declaration.population[size:]
         self.size = len(names)
         self.domains = {
-            i: spec.priors.others[name].support for i, name in enumerate(names) if not name.startswith("corr(")
+            i: declaration.priors.others[name].support for i, name in enumerate(names) if not name.startswith("corr(")
         }
         self.blocks = [
             (slice(place.start - size + within.start, place.start - size + within.stop), len(block))
-            for group, place in zip(spec.groups, spec.scale_places)
+            for group, place in zip(declaration.groups, declaration.scale_places)
             for _, block, within in group.correlations
         ]
 
@@ -134,8 +134,8 @@ class Scales:
         return self._rebased(values, back=True), log_jacobian
 
     def _rebased(self, values: Array, *, back: bool) -> Array:
-        size = len(self.spec.coefficients)
-        return self.spec.rebased(np.hstack([np.zeros((len(values), size)), values]), back=back)[:, size:]
+        size = len(self.declaration.coefficients)
+        return self.declaration.rebased(np.hstack([np.zeros((len(values), size)), values]), back=back)[:, size:]
 
     def unbounded(self, values: Array) -> Array:
         return self._free(self._rebased(values, back=False))
@@ -150,10 +150,10 @@ class Scales:
 
     def start(self) -> Array:
         values = np.zeros(self.size)
-        names = self.spec.population[len(self.spec.coefficients) :]
+        names = self.declaration.population[len(self.declaration.coefficients) :]
         for i in self.domains:
-            prior = self.spec.priors.others[names[i]]
-            values[i] = prior.centre / 2 if prior.proper else self.spec.survey.spread
-        extras = extra_start(self.spec)
+            prior = self.declaration.priors.others[names[i]]
+            values[i] = prior.centre / 2 if prior.proper else self.declaration.survey.spread
+        extras = extra_start(self.declaration)
         values[: len(extras)] = extras
         return self._free(values[None])[0]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayeslm import progress as bars
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import DataError, FitError, ModelError, listing
 from bayeslm.model import Model
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
+from bayeslm.numerics import progress as bars
 from bayeslm.results import text
-from bayeslm.spec import Rows, Spec
 from bayeslm.validation import health, reading
 from bayeslm.validation.conclusion import Verdict
 from bayeslm.validation.draws import Draws
@@ -110,9 +110,9 @@ def calibrate(
     _check_arguments(model, sampler, method)
     with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):
         if sampler is None:
-            found = list(_ranks_of_fit(model._spec, simulations, method, rng))
+            found = list(_ranks_of_fit(model._declaration, simulations, method, rng))
         elif isinstance(model, Model):
-            found = list(_ranks_of_sampler(Source.of_spec(model._spec, simulations, rng), sampler, rng))
+            found = list(_ranks_of_sampler(Source.of_declaration(model._declaration, simulations, rng), sampler, rng))
         else:
             found = list(_ranks_of_sampler(Source.of_pymc(model, simulations, rng), sampler, rng))
     if not found:
@@ -137,13 +137,15 @@ def _ranked(names: list[str], values: Array, rng: np.random.Generator) -> _Ranks
     return _Ranks(dict(zip(names, (below + ties * rng.random(len(below))) / len(values))), len(values) - 1)
 
 
-def _ranks_of_fit(spec: Spec, simulations: int, method: str | None, rng: np.random.Generator) -> Iterator[_Ranks]:
-    def ranks(truth: Array, answer: Answer, rows: Rows) -> _Ranks:
-        theta = np.vstack([truth, answer.draw(RANK_DRAWS, rng)])
-        values = np.column_stack([theta[:, : len(spec.population)], log_likelihood(answer.spec, theta)])
-        return _ranked([*spec.population, LIKELIHOOD], values, rng)
+def _ranks_of_fit(
+    declaration: Declaration, simulations: int, method: str | None, rng: np.random.Generator
+) -> Iterator[_Ranks]:
+    def ranks(truth: Array, result: ModelResult, rows: Rows) -> _Ranks:
+        theta = np.vstack([truth, result.draw(RANK_DRAWS, rng)])
+        values = np.column_stack([theta[:, : len(declaration.population)], log_likelihood(result.declaration, theta)])
+        return _ranked([*declaration.population, LIKELIHOOD], values, rng)
 
-    return refits(spec, simulations, method, rng, ranks)
+    return refits(declaration, simulations, method, rng, ranks)
 
 
 def _ranks_of_sampler(source: Source, sampler: Sampler, rng: np.random.Generator) -> Iterator[_Ranks]:

@@ -7,9 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslm import diagnostics
-from bayeslm.answer import Answer, Exact
-from bayeslm.numerics import Array
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.numerics import Array, diagnostics
 from bayeslm.sampling.sampled import Sampled
 from bayeslm.validation.sample import Sample
 
@@ -107,23 +106,23 @@ def from_sampled_law(names: list[str], law: Law) -> Claim:
     return Claim(names=names, mean=law.reference.mean, sd=law.reference.sd, mode=np.full(len(names), np.nan), law=law)
 
 
-def from_answer(answer: Answer, count: int, rng: np.random.Generator, *, with_mode: bool) -> Claim:
+def from_result(result: ModelResult, count: int, rng: np.random.Generator, *, with_mode: bool) -> Claim:
     """About the first `count` parameters of a fit. Only a sampled fit has any that may be left out."""
-    names = answer.spec.names[:count]
-    if isinstance(answer, Sampled):
-        law = sampled_law(Sample(answer.chains[:, :, :count]))
+    names = result.declaration.names[:count]
+    if isinstance(result, Sampled):
+        law = sampled_law(Sample(result.chains[:, :, :count]))
     else:
-        assert isinstance(answer, Exact)
+        assert isinstance(result, Exact)
         law = Law(
-            reference=independent_sample(answer.draw(reference_count(count), rng)),
+            reference=independent_sample(result.draw(reference_count(count), rng)),
             noisy=False,
-            quantile=answer.quantile,
-            tails=answer.tails,
+            quantile=result.quantile,
+            tails=result.tails,
             discrete=np.zeros(count, dtype=bool),
             joint=True,
-            cov=answer.cov,
-            log_density=answer.log_density,
-            log_evidence=answer.log_evidence[0],
+            cov=result.cov,
+            log_density=result.log_density,
+            log_evidence=result.log_evidence[0],
         )
-    mode = answer.mode if with_mode and not answer.spec.groups else np.full(count, np.nan)
-    return Claim(names=names, mean=answer.mean[:count], sd=answer.sd[:count], mode=mode, law=law, author="bayeslm")
+    mode = result.mode if with_mode and not result.declaration.groups else np.full(count, np.nan)
+    return Claim(names=names, mean=result.mean[:count], sd=result.sd[:count], mode=mode, law=law, author="bayeslm")

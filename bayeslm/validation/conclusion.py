@@ -10,7 +10,7 @@ from bayeslm.errors import listing
 from bayeslm.validation import dependence
 from bayeslm.validation.claims import Claim
 from bayeslm.validation.comparison import Comparison
-from bayeslm.validation.identity import Identity
+from bayeslm.validation.identity import DensityIdentity
 from bayeslm.validation.runs import Run
 from bayeslm.validation.standard import Standard
 
@@ -25,7 +25,7 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence:
+class Dossier:
     """All that a validation found."""
 
     claims: Sequence[Claim]
@@ -33,7 +33,7 @@ class Evidence:
     draws_side: Side
     run: Run
     used_draws: bool  # false under mcmc=False
-    identity: Identity | None = None
+    identity: DensityIdentity | None = None
     identity_names: Sequence[str] = ()  # the scalars that the identity is about
     modes: Sequence[Comparison] = ()
     model_faults: Sequence[str] = ()
@@ -46,7 +46,7 @@ class Evidence:
         return sorted(found, key=lambda each: -np.inf if each.certain else -abs(each.error_mcse))
 
 
-def conclude(evidence: Evidence, standard: Standard) -> tuple[Verdict, list[str]]:
+def conclude(evidence: Dossier, standard: Standard) -> tuple[Verdict, list[str]]:
     if faults := list(_faults(evidence, standard)):
         return "disagree", faults
     if doubts := list(_doubts(evidence, standard)):
@@ -54,7 +54,7 @@ def conclude(evidence: Evidence, standard: Standard) -> tuple[Verdict, list[str]
     return "agree", []
 
 
-def _faults(evidence: Evidence, standard: Standard) -> Iterator[str]:
+def _faults(evidence: Dossier, standard: Standard) -> Iterator[str]:
     yield from evidence.model_faults
     if evidence.identity is not None and evidence.identity.passed is False:
         yield f"The density identity fails: {evidence.identity.message}."
@@ -64,7 +64,7 @@ def _faults(evidence: Evidence, standard: Standard) -> Iterator[str]:
         yield f"... and {len(findings) - MOST_FINDINGS} more: see the table."
 
 
-def _in_words(found: Comparison, evidence: Evidence) -> str:
+def _in_words(found: Comparison, evidence: Dossier) -> str:
     first, last = found.names[0], found.names[-1]
     if found.claimed == found.observed:  # a quantile of a count, whose share is what differs
         return (
@@ -86,7 +86,7 @@ def _in_words(found: Comparison, evidence: Evidence) -> str:
     )
 
 
-def _doubts(evidence: Evidence, standard: Standard) -> Iterator[str]:
+def _doubts(evidence: Dossier, standard: Standard) -> Iterator[str]:
     run = evidence.run
     if evidence.used_draws:
         problems = [*run.problems, *(each for claim in evidence.claims if claim.law for each in claim.law.problems)]
@@ -101,7 +101,7 @@ def _doubts(evidence: Evidence, standard: Standard) -> Iterator[str]:
         yield f"The mode of {listing(unchecked)} is unchecked: that needs the PyMC model, and free variables of it."
 
 
-def _unchecked(evidence: Evidence, standard: Standard) -> Iterator[str]:
+def _unchecked(evidence: Dossier, standard: Standard) -> Iterator[str]:
     """What the density alone leaves open."""
     if evidence.identity is not None and evidence.identity.passed is None:
         yield f"The density identity cannot be judged: {evidence.identity.message}. Use mcmc=True."
@@ -121,7 +121,7 @@ def _unchecked(evidence: Evidence, standard: Standard) -> Iterator[str]:
         )
 
 
-def _imprecision(evidence: Evidence, standard: Standard) -> Iterator[str]:
+def _imprecision(evidence: Dossier, standard: Standard) -> Iterator[str]:
     def bound(each: Comparison) -> float:
         return abs(each.error_sd) + standard.margin * each.mcse_sd
 

@@ -10,7 +10,7 @@ from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
 from bayeslm.validation import distributions
 from bayeslm.validation.claims import Claim, from_sampled_law, independent_sample, reference_count, sampled_law, wrapped
-from bayeslm.validation.distributions import Distribution, Multivariate, Univariate
+from bayeslm.validation.distributions import Distribution, SciPyMultivariate, SciPyUnivariate
 from bayeslm.validation.layout import Key, Slot
 
 ROW_BY_ROW_DRAWS = 6000  # SciPy takes half a millisecond to freeze a distribution
@@ -27,7 +27,7 @@ class Factor:
     function: Callable[..., object]
     vectorised: bool = False
 
-    def _distribution(self, given: Mapping[str, Array]) -> Univariate | Multivariate:
+    def _distribution(self, given: Mapping[str, Array]) -> SciPyUnivariate | SciPyMultivariate:
         value = self.function(**given)
         if (distribution := distributions.adapted(value, self.slot)) is None:
             raise ModelError(
@@ -36,7 +36,7 @@ class Factor:
             )
         return distribution
 
-    def given_one(self, columns: Mapping[str, Array], row: int) -> Univariate | Multivariate:
+    def given_one(self, columns: Mapping[str, Array], row: int) -> SciPyUnivariate | SciPyMultivariate:
         return self._distribution(
             {
                 parent: np.reshape([columns[name][row] for name in slot.names], slot.shape)[()]
@@ -71,9 +71,9 @@ class Factor:
             return self
         return together if same else self
 
-    def check(self, distribution: Univariate | Multivariate) -> None:
-        shape = distribution.median.shape if isinstance(distribution, Univariate) else distribution.event_shape
-        broadcasts = isinstance(distribution, Univariate) and not shape
+    def check(self, distribution: SciPyUnivariate | SciPyMultivariate) -> None:
+        shape = distribution.median.shape if isinstance(distribution, SciPyUnivariate) else distribution.event_shape
+        broadcasts = isinstance(distribution, SciPyUnivariate) and not shape
         if not broadcasts and np.prod(shape) != len(self.slot.names):
             raise distributions.wrong_shape(self.key, shape, self.slot)
 

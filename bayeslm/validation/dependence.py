@@ -12,7 +12,7 @@ from scipy import special
 from bayeslm.numerics import Array
 from bayeslm.validation.claims import Law
 from bayeslm.validation.comparison import Comparison, difference
-from bayeslm.validation.marginals import Marginals
+from bayeslm.validation.marginals import MarginalTests
 from bayeslm.validation.sample import Sample
 
 MOST_PAIRED = 300  # scalars of one claim whose dependence is compared
@@ -41,7 +41,7 @@ VALUE_AND_SPREAD = ScoreStatistic("value-spread correlation", "value", "spread")
 SPREADS = ScoreStatistic("spread correlation", "spread", "spread")
 
 
-def compare(marginals: Marginals) -> tuple[list[Comparison], int]:
+def compare(marginals: MarginalTests) -> tuple[list[Comparison], int]:
     """The comparisons, and the number of tests that they stand for."""
     law, size = marginals.claim.law, min(len(marginals.claim.names), MOST_PAIRED)
     if law is None or not law.joint or size < 2:
@@ -65,7 +65,7 @@ def _worst(discrepancy: Array, pairs: Array, count: int) -> tuple[Array, Array]:
 
 
 def _correlations(
-    marginals: Marginals, law: Law, draws: Sample, reference: Sample, pairs: Array
+    marginals: MarginalTests, law: Law, draws: Sample, reference: Sample, pairs: Array
 ) -> Iterator[Comparison]:
     claim, size, seen = marginals.claim, len(pairs), draws.correlation
     exact = law.cov is not None and not law.noisy
@@ -114,7 +114,7 @@ def _features(scores: Sample) -> Features:
 
 
 def _score_correlations(
-    marginals: Marginals, statistic: ScoreStatistic, features: list[Features], pairs: Array
+    marginals: MarginalTests, statistic: ScoreStatistic, features: list[Features], pairs: Array
 ) -> Iterator[Comparison]:
     if not pairs.any():
         return

@@ -39,19 +39,19 @@ class Distribution(Protocol):
         """(m, k) -> (m,)"""
 
 
-def adapted(value: object, slot: Slot) -> "Univariate | Multivariate | None":
+def adapted(value: object, slot: Slot) -> "SciPyUnivariate | SciPyMultivariate | None":
     """None if the value is no distribution with all its parameters given."""
     from scipy import stats
 
     if isinstance(value, stats.rv_continuous | stats.rv_discrete):  # a grid, or the user's own subclass
         complete = not value.numargs and getattr(stats, value.name, None) is not value
-        return Univariate(value, slot.shape) if complete else None
+        return SciPyUnivariate(value, slot.shape) if complete else None
     if hasattr(value, "ppf") and hasattr(value, "dist"):
-        return Univariate(value, slot.shape)
+        return SciPyUnivariate(value, slot.shape)
     if hasattr(value, "icdf") and not isinstance(value, type):
-        return Univariate(_Modern(value), slot.shape)
+        return SciPyUnivariate(_Modern(value), slot.shape)
     if hasattr(value, "rvs") and not callable(value):
-        return Multivariate(value)
+        return SciPyMultivariate(value)
     return None
 
 
@@ -84,7 +84,7 @@ class _Modern:
 
 
 @dataclass(frozen=True)
-class Univariate:
+class SciPyUnivariate:
     """One distribution for each scalar, with parameters that broadcast to `shape`."""
 
     frozen: SciPy
@@ -201,7 +201,7 @@ def _contradicts(reference: Sample, mean: Array, sd: Array, tails: Array) -> boo
 
 
 @dataclass(frozen=True)
-class Multivariate:
+class SciPyMultivariate:
     frozen: SciPy
     is_angle = False
 
@@ -259,7 +259,7 @@ class Multivariate:
         if (known := self._marginals()) is None:
             law = replace(sampled_law(independent_sample(drawn)), log_density=self.log_density)
             return from_sampled_law(slot.names, law)
-        claim = Univariate(known[0], (len(slot.names),))._claim_from(slot.names, drawn)
+        claim = SciPyUnivariate(known[0], (len(slot.names),))._claim_from(slot.names, drawn)
         assert claim.law is not None
         return replace(
             claim, law=replace(claim.law, joint=True, cov=known[1], log_density=self.log_density, support=None)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bayeslm.declaration.names import variable_name
 from bayeslm.errors import DataError, listing, suggestion
 from bayeslm.numerics import Array
-from bayeslm.spec.names import variable_name
 from bayeslm.validation.layout import Labels, Layout, Slot, label_order
 from bayeslm.validation.sample import Sample
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 ENTRY = re.compile(r"(?P<variable>[^\[\]]+?)(\[(?P<brackets>[^\[\]]+)\]|\.(?P<dots>\d+(\.\d+)*))")
 
 
-class Column(NamedTuple):
+class DrawsOfOne(NamedTuple):
     values: Array  # (chain, draw, ...)
     labels: Sequence[Labels]  # of each further axis
 
@@ -37,7 +37,7 @@ def entry_of(name: str) -> tuple[str, tuple[Hashable, ...]]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Draws:
-    columns: dict[str, Column]  # the parameters: whole variables, or their entries one by one
+    columns: dict[str, DrawsOfOne]  # the parameters: whole variables, or their entries one by one
     given_names: list[str]  # with those that are no parameters
     weights: Array | None  # (chain, draw), with mean 1
     weight_name: str | None
@@ -100,7 +100,7 @@ class Draws:
             return None
         shape, labels, names = self._spread_out[variable]
         values = np.stack([self.columns[name].values for name in names], axis=2)
-        return _matched(variable, Column(values.reshape(*values.shape[:2], *shape), labels), slot, step)
+        return _matched(variable, DrawsOfOne(values.reshape(*values.shape[:2], *shape), labels), slot, step)
 
     def points(self, layout: Layout, names: Sequence[str], about: int) -> Array:
         """About that many evenly spaced draws (m, k) of equal weight."""
@@ -127,7 +127,7 @@ class Draws:
         return xr.DataTree.from_dict(groups)
 
 
-def _matched(name: str, column: Column, slot: Slot, step: int) -> Array:
+def _matched(name: str, column: DrawsOfOne, slot: Slot, step: int) -> Array:
     """(chain, draw, entries), in the slot's order."""
     values = column.values[:, ::step]
     for axis, (given, wanted, length) in enumerate(zip(column.labels, slot.labels, slot.shape), 2):

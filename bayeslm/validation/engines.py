@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslm.declaration import Declaration
 from bayeslm.families import Family
 from bayeslm.numerics import Array
 from bayeslm.sampling.hierarchy import Collapsed
-from bayeslm.sampling.sampled import Laplace, Sampled, target_of
+from bayeslm.sampling.sampled import LaplaceApproximation, Sampled, target_of
 from bayeslm.sampling.target import Target
-from bayeslm.spec import Spec
 from bayeslm.validation import identity, rounding
 from bayeslm.validation.claims import LogDensity
-from bayeslm.validation.identity import Identity, Profile
-from bayeslm.validation.search import JointDensity
+from bayeslm.validation.identity import DensityIdentity, Profile
+from bayeslm.validation.search import NamedDensity
 
 POINTS = 32
 APPROXIMATE_POINTS = 256  # for Laplace's method, where the size of the error is the point
@@ -35,36 +35,38 @@ class _Statement(NamedTuple):
     volume_error: float = 0.0
 
 
-def check(answer: Sampled, model: JointDensity, allow: float, rng: np.random.Generator) -> Identity:
+def check(result: Sampled, model: NamedDensity, allow: float, rng: np.random.Generator) -> DensityIdentity:
     """The worst outcome over every density that the fit relies on."""
-    approximate = isinstance(answer, Laplace)
-    points = answer.draws[rng.choice(len(answer.draws), APPROXIMATE_POINTS if approximate else POINTS)]
+    approximate = isinstance(result, LaplaceApproximation)
+    points = result.draws[rng.choice(len(result.draws), APPROXIMATE_POINTS if approximate else POINTS)]
     values = model.log_density(points)
     # Someone's own PyMC model may drop constants.
     up_to_constant = approximate or model.handwritten
     outcomes = [
         _compare(statement, model, points, values, up_to_constant, allow, rng)
-        for statement in _statements(answer, points)
+        for statement in _statements(result, points)
     ]
     return max(outcomes, key=lambda outcome: (outcome.passed is False, outcome.passed is None, outcome.spread))
 
 
-def check_declaration(spec: Spec, model: JointDensity, points: Array, rng: np.random.Generator) -> Identity:
+def check_declaration(
+    declaration: Declaration, model: NamedDensity, points: Array, rng: np.random.Generator
+) -> DensityIdentity:
     """An exact rule works from sums over the rows, but its fit's pointwise likelihoods come from this density."""
     points = points[rng.choice(len(points), POINTS)]
-    statement = _Statement(DECLARED, spec.log_joint)
+    statement = _Statement(DECLARED, declaration.log_joint)
     return _compare(statement, model, points, model.log_density(points), False, 0.0, rng)
 
 
-def _statements(answer: Sampled, points: Array) -> Iterator[_Statement]:
-    spec = answer.spec
-    if isinstance(answer, Laplace):
-        yield _Statement("the approximation", lambda theta: spec.log_joint(theta) + answer.log_error(theta))
+def _statements(result: Sampled, points: Array) -> Iterator[_Statement]:
+    declaration = result.declaration
+    if isinstance(result, LaplaceApproximation):
+        yield _Statement("the approximation", lambda theta: declaration.log_joint(theta) + result.log_error(theta))
         return
-    yield _Statement(DECLARED, spec.log_joint)
-    if spec.observation.is_categorical:  # only NUTS samples it
+    yield _Statement(DECLARED, declaration.log_joint)
+    if declaration.observation.is_categorical:  # only NUTS samples it
         return
-    target = target_of(spec)
+    target = target_of(declaration)
     coordinates = target.unbounded(points)
     log_volume = np.array([_log_volume(target, u, STEP) for u in coordinates])
     error = rounding.NOISE_FACTOR * abs(log_volume[0] - _log_volume(target, coordinates[0], 0.7 * STEP))
@@ -75,7 +77,7 @@ def _statements(answer: Sampled, points: Array) -> Iterator[_Statement]:
         return lambda theta: marginal(target.unbounded(theta))
 
     yield _Statement("the sampler's log density", in_full(target.log_density), log_volume, error)
-    if answer.sampler != "nuts":  # Hamiltonian chains take the value that comes with the gradient
+    if result.sampler != "nuts":  # Hamiltonian chains take the value that comes with the gradient
         yield _Statement("the sampler's log density", in_full(lambda u: target.gradient(u)[0]), log_volume, error)
 
 
@@ -85,27 +87,27 @@ def _log_volume(target: Target, u: Array, step: float) -> float:
     It comes from differences, so that a slip in the sampler's own formula for it cannot cancel. Group effects are
     standardised on both sides, and what a target integrates out has no coordinates, so neither takes part.
     """
-    spec = target.spec
-    size = min(len(u), len(spec.population))
+    declaration = target.declaration
+    size = min(len(u), len(declaration.population))
     moved = u + step * STENCIL[:, None, None] * np.eye(size, len(u))
-    stated = spec.rebased(target.named(moved.reshape(-1, len(u)), np.random.default_rng(0)))[:, -size:]
+    stated = declaration.rebased(target.named(moved.reshape(-1, len(u)), np.random.default_rng(0)))[:, -size:]
     stated = stated.reshape(len(STENCIL), size, size)
     return float(np.linalg.slogdet(np.tensordot(STENCIL_WEIGHTS, stated - stated[0], 1) / step)[1])
 
 
 def _compare(
     statement: _Statement,
-    model: JointDensity,
+    model: NamedDensity,
     points: Array,
     values: Array,
     up_to_constant: bool,
     allow: float,
     rng: np.random.Generator,
-) -> Identity:
+) -> DensityIdentity:
     gaps = values - statement.log_density(points) + statement.log_volume
     if not np.isfinite(gaps).all():
         message = f"{statement.name} and PyMC's density are zero in different places"
-        return Identity(False, np.inf, 0.0, None, message, np.inf)
+        return DensityIdentity(False, np.inf, 0.0, None, message, np.inf)
     tolerance = statement.volume_error + rounding.machine_tolerance(
         lambda x: model.log_density(x) - statement.log_density(x), points, values, model.discrete, rng
     )
@@ -119,11 +121,15 @@ def _compare(
     return replace(outcome, profile=Profile.of(model.names, points, gaps - (np.median(gaps) if up_to_constant else 0)))
 
 
-def weighting_fault(spec: Spec) -> str | None:
+def weighting_fault(declaration: Declaration) -> str | None:
     """A family without `pymc_weighted` gives both routes one exponent. Its variance is then the second statement."""
-    family = spec.observation.family
+    family = declaration.observation.family
     shared = type(family).pymc_weighted is Family.pymc_weighted
-    if family.weighting is None or not shared or not any(spec.data.map(lambda rows: "var_weights" in rows.options)):
+    if (
+        family.weighting is None
+        or not shared
+        or not any(declaration.data.map(lambda rows: "var_weights" in rows.options))
+    ):
         return None
     name, power = family.weighting
     weights = np.array([1.0, 2.0, 4.0])

@@ -14,10 +14,10 @@ from bayeslm.numerics import Array
 from bayeslm.validation import conditionals, distributions, grids, unnormalised
 from bayeslm.validation.claims import Claim, Moments
 from bayeslm.validation.conditionals import Factor
-from bayeslm.validation.distributions import Multivariate, SciPy, Univariate
+from bayeslm.validation.distributions import SciPy, SciPyMultivariate, SciPyUnivariate
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.layout import Key, Layout, Shape, Slot, label_order
-from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity, onto_the_simplex
+from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity, onto_the_simplex
 
 if TYPE_CHECKING:
     from bayeslm.validation.routes import PyMCRoute
@@ -71,9 +71,9 @@ def shapes(claim: Mapping[Key, Entry]) -> dict[str, Shape | None]:
             found |= dict.fromkeys(key)
             continue
         distribution = distributions.adapted(value, Slot((), [], [key]))
-        if isinstance(distribution, Univariate):
+        if isinstance(distribution, SciPyUnivariate):
             found[key] = distribution.median.shape or None
-        elif isinstance(distribution, Multivariate):
+        elif isinstance(distribution, SciPyMultivariate):
             found[key] = distribution.event_shape
         else:
             parts = (value.mean, value.sd, value.mode) if isinstance(value, Moments) else (value,)
@@ -137,7 +137,7 @@ def _factors(claim: Mapping[Key, Entry], slots: Mapping[Key, Slot], layout: Layo
 
 def _single(key: Key, value: Entry, slot: Slot, context: Context) -> Claim:
     distribution = distributions.adapted(value, slot)
-    if isinstance(distribution, Univariate) and grids.is_grid(distribution):
+    if isinstance(distribution, SciPyUnivariate) and grids.is_grid(distribution):
         return grids.claim(key, distribution, slot, _is_continuous(distribution, slot, context), context.rng)
     if distribution is not None:
         return distribution.claim(key, slot, context.rng)
@@ -150,7 +150,7 @@ def _single(key: Key, value: Entry, slot: Slot, context: Context) -> Claim:
     return Claim(names=slot.names, mean=mean, sd=sd, mode=mode)
 
 
-def _is_continuous(grid: Univariate, slot: Slot, context: Context) -> bool:
+def _is_continuous(grid: SciPyUnivariate, slot: Slot, context: Context) -> bool:
     if context.discrete(slot.names).all():
         return False
     return context.route is not None or not np.isfinite(grid.log_density(context.examples(slot.names))).all()
@@ -161,7 +161,7 @@ def _log_density(key: Key, value: Callable[..., object], slot: Slot, context: Co
     stated = unnormalised.Stated(key, _at_one_point(key, value, context.layout, discrete))
     near = context.examples(slot.names)
     shares = len(slot.names) > 1 and not discrete.any() and np.all(near >= 0) and np.allclose(near.sum(axis=1), 1)
-    density = JointDensity(slot.names, stated, discrete, onto_the_simplex if shares else None)
+    density = NamedDensity(slot.names, stated, discrete, onto_the_simplex if shares else None)
     if context.route is not None and set(slot.names) == set(context.route.free):
         density = context.route.joint(slot.names).with_log_density(stated)
     return unnormalised.claim(stated, density, near, context.rng, precise=context.needs_draws)

@@ -9,9 +9,9 @@ import numpy as np
 from bayeslm.numerics import Array
 from bayeslm.validation import identity, rounding, search
 from bayeslm.validation.claims import Claim, Law, wrapped
-from bayeslm.validation.identity import Identity, Profile
+from bayeslm.validation.identity import DensityIdentity, Profile
 from bayeslm.validation.marginals import support_slack
-from bayeslm.validation.search import JointDensity
+from bayeslm.validation.search import NamedDensity
 
 OWN_POINTS = 128  # enough to measure an error to about a tenth
 PROBED_SCALARS = 16
@@ -27,14 +27,14 @@ ONLY_MARGINALS = identity.not_judged("the model ties its entries together, and o
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class DensityClaim:
     """Claims that cover a model's free variables between them, taken as independent of each other."""
 
     claims: Sequence[Claim]
     laws: Sequence[Law]
 
     @classmethod
-    def covering(cls, claims: Sequence[Claim], free: Sequence[str]) -> "Formula | None":
+    def covering(cls, claims: Sequence[Claim], free: Sequence[str]) -> "DensityClaim | None":
         wanted = set(free)
         parts = [claim for claim in claims if claim.law and claim.law.log_density and set(claim.names) <= wanted]
         if sum(len(claim.names) for claim in parts) != len(wanted):
@@ -85,7 +85,9 @@ class Formula:
         return np.where(np.isnan(total), -np.inf, total)
 
 
-def check(formula: Formula, model: JointDensity, visited: Array, allow: float, rng: np.random.Generator) -> Identity:
+def check(
+    formula: DensityClaim, model: NamedDensity, visited: Array, allow: float, rng: np.random.Generator
+) -> DensityIdentity:
     """`visited` (m, k) are points that some sampler went to, which the claim may know nothing of."""
     if not formula.is_joint and model.onto_constraints is not None:
         return ONLY_MARGINALS
@@ -100,7 +102,7 @@ def check(formula: Formula, model: JointDensity, visited: Array, allow: float, r
     return replace(outcome, profile=found.profile())
 
 
-def _turning_angles(model: JointDensity, formula: Formula) -> JointDensity:
+def _turning_angles(model: NamedDensity, formula: DensityClaim) -> NamedDensity:
     """A model may keep an angle in (−pi, pi), in (0, 2 pi), or around the claim's centre."""
     centres = formula.angle_centres
     if np.isnan(centres).all():
@@ -111,7 +113,7 @@ def _turning_angles(model: JointDensity, formula: Formula) -> JointDensity:
     return model.with_log_density(lambda points: model.log_density(wrapped(points, window)))
 
 
-def _probes(formula: Formula, model: JointDensity, visited: Array, rng: np.random.Generator) -> Array:
+def _probes(formula: DensityClaim, model: NamedDensity, visited: Array, rng: np.random.Generator) -> Array:
     """Points beyond the claim's own draws: a claim with too small a support, or too few modes, passes at those."""
     draws = formula.draws
     centre = draws.mean(axis=0) if np.isfinite(draws.mean(axis=0)).all() else draws[0]
@@ -126,11 +128,11 @@ def _probes(formula: Formula, model: JointDensity, visited: Array, rng: np.rando
     if len(visited := visited[np.isfinite(visited).all(axis=1)]):
         probes += [search.extremes(visited, PROBED_SCALARS), search.evenly(visited, PROBED_SCALARS)]
     if model.handwritten:
-        probes.append(search.far_peaks(model, draws))
+        probes.append(search.far_modes(model, draws))
     return np.vstack(probes)
 
 
-def _at_an_end(formula: Formula, points: Array, discrete: Array) -> Array:
+def _at_an_end(formula: DensityClaim, points: Array, discrete: Array) -> Array:
     """Which points are so near an end of the support that rounding decides on which side they fall."""
     if any(claim.author != "user" for claim in formula.claims):
         return np.zeros(len(points), dtype=bool)
@@ -146,8 +148,8 @@ def _at_an_end(formula: Formula, points: Array, discrete: Array) -> Array:
 class _Gaps:
     """The two log densities at the claim's own draws, which come first, and at the probes."""
 
-    formula: Formula
-    model: JointDensity
+    formula: DensityClaim
+    model: NamedDensity
     points: Array
     modelled: Array
     claimed: Array  # nan where it is not to be judged
@@ -181,9 +183,11 @@ class _Gaps:
     def spread(self) -> float:
         return float(np.ptp(self.gaps[np.isfinite(self.gaps) & (self.depths < ROUGH)]))
 
-    def judged(self, allow: float, rng: np.random.Generator) -> Identity:
+    def judged(self, allow: float, rng: np.random.Generator) -> DensityIdentity:
         if not len(self.usable):
-            return Identity(False, np.inf, 0.0, None, "the model's density is zero wherever the claim has mass", np.inf)
+            return DensityIdentity(
+                False, np.inf, 0.0, None, "the model's density is zero wherever the claim has mass", np.inf
+            )
         tolerance = rounding.machine_tolerance(
             lambda x: self.model.log_density(x) - self.formula.log_density(x),
             self.points[self.usable],
@@ -199,7 +203,7 @@ class _Gaps:
             return self._fault(missed, "the claim misses mass that the model has", tolerance, np.inf)
         return identity.up_to_allowance(self.spread, tolerance, self.error, allowed, len(self.formula.names))
 
-    def _exactly(self, tolerance: float) -> Identity:
+    def _exactly(self, tolerance: float) -> DensityIdentity:
         laws, matters = self.formula.laws, self.depths < NEGLIGIBLE
         if (lacking := (self.gaps == np.inf) & matters).any():
             return self._fault(lacking, "the claim's support is too small: the model has mass", tolerance, np.inf)
@@ -225,12 +229,12 @@ class _Gaps:
         own, gaps = self.points[self.usable], self.gaps[self.usable]
         return rounding.is_typed_rounding(self.formula.log_density, own, gaps, self.model.discrete)
 
-    def _fault(self, wrong: Array, what: str, tolerance: float, error: float) -> Identity:
+    def _fault(self, wrong: Array, what: str, tolerance: float, error: float) -> DensityIdentity:
         point = self.points[np.where(wrong, self.depths, np.inf).argmin()]
         draws = self.formula.draws
         distance = np.nanmax(np.abs(point - np.median(draws, axis=0)) / search.robust_sd(draws), initial=0)
         where = f"at {self.model.describe(point)}, {distance:.3g} posterior sds from the claim's median"
-        return Identity(False, np.inf, tolerance, None, f"{what} {where}", error)
+        return DensityIdentity(False, np.inf, tolerance, None, f"{what} {where}", error)
 
     def factorises(self, tolerance: float, rng: np.random.Generator) -> bool:
         """Whether swapping blocks between two points leaves the sum of the model's log densities as it was.

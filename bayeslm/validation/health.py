@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayeslm import diagnostics
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, diagnostics
 from bayeslm.validation.sample import Sample
 
 LEAST_ESS = 400  # these two are the limits of Vehtari et al. (2021)

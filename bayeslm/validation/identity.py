@@ -28,7 +28,7 @@ class Profile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Identity:
+class DensityIdentity:
     """The density identity: log p(theta, data) − log q(theta) is constant exactly if q is the posterior.
 
     `passed` is None if that could not be judged. `spread` is the range of the difference, of which rounding allows
@@ -45,26 +45,26 @@ class Identity:
     profile: Profile | None = field(default=None, repr=False, compare=False)
 
 
-def not_judged(reason: str) -> Identity:
-    return Identity(None, np.nan, np.nan, None, reason)
+def not_judged(reason: str) -> DensityIdentity:
+    return DensityIdentity(None, np.nan, np.nan, None, reason)
 
 
 def in_sds(error: float) -> str:
     return f"as much as an error of {error:.2g} posterior sds"
 
 
-def up_to_rounding(what: str, spread: float, tolerance: float, error: float, level: float | None) -> Identity:
+def up_to_rounding(what: str, spread: float, tolerance: float, error: float, level: float | None) -> DensityIdentity:
     """The outcome if the densities must be equal."""
     measured = f"{what} {spread:.1e} (rounding allows {tolerance:.0e})"
     if spread > tolerance:
-        return Identity(False, spread, tolerance, None, f"{measured}, {in_sds(error)}", error)
+        return DensityIdentity(False, spread, tolerance, None, f"{measured}, {in_sds(error)}", error)
     if tolerance > SWAMPED:
         reason = f"rounding of {tolerance:.1g} swamps it; centre and scale the data"
-        return Identity(None, spread, tolerance, None, reason, error)
-    return Identity(True, spread, tolerance, level, measured, error)
+        return DensityIdentity(None, spread, tolerance, None, reason, error)
+    return DensityIdentity(True, spread, tolerance, level, measured, error)
 
 
-def up_to_allowance(spread: float, tolerance: float, error: float, allowed: float, scalars: int) -> Identity:
+def up_to_allowance(spread: float, tolerance: float, error: float, allowed: float, scalars: int) -> DensityIdentity:
     """The outcome for an approximation. An error e in a Normal's mean counts as e, and one in its sd as e sqrt(2)."""
     if error <= allowed:
         passed, verdict = True, f"within the {allowed:.2g} allowed"
@@ -72,4 +72,4 @@ def up_to_allowance(spread: float, tolerance: float, error: float, allowed: floa
         passed, verdict = False, f"beyond the {allowed:.2g} allowed"
     else:
         passed, verdict = None, f"which may or may not be within {allowed:.2g} in each mean and sd"
-    return Identity(passed, spread, tolerance, None, f"{VARIES} {spread:.1e}, {in_sds(error)}, {verdict}", error)
+    return DensityIdentity(passed, spread, tolerance, None, f"{VARIES} {spread:.1e}, {in_sds(error)}, {verdict}", error)

@@ -7,31 +7,31 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslm.answer import Answer, Exact
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Declaration
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
 from bayeslm.results.text import method
-from bayeslm.sampling.sampled import Laplace, Sampled
-from bayeslm.spec import Spec
+from bayeslm.sampling.sampled import LaplaceApproximation, Sampled
 from bayeslm.validation import claims as claiming
 from bayeslm.validation import engines, entries, formula, health, modes, own_runs, runs, search
 from bayeslm.validation.claims import Claim
 from bayeslm.validation.comparison import Comparison
-from bayeslm.validation.conclusion import Evidence, Side
+from bayeslm.validation.conclusion import Dossier, Side
 from bayeslm.validation.draws import Draws
-from bayeslm.validation.formula import Formula
-from bayeslm.validation.identity import Identity
+from bayeslm.validation.formula import DensityClaim
+from bayeslm.validation.identity import DensityIdentity
 from bayeslm.validation.layout import Key, Layout
 from bayeslm.validation.own_runs import OwnRun, Runner
 from bayeslm.validation.runs import Run
-from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity
+from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity
 from bayeslm.validation.standard import Standard
 
 if TYPE_CHECKING:
     from bayeslm.validation.routes import PyMCRoute
 
 # The identity's outcome, given points (m, free) that a sampler has visited.
-type IdentityCheck = Callable[[Array], Identity]
+type IdentityCheck = Callable[[Array], DensityIdentity]
 
 YOUR_CLAIM = Side("claim", "the claim")
 YOUR_DRAWS = Side("draws", "the draws")
@@ -46,7 +46,7 @@ class Inquiry:
 
     layout: Layout
     route: "PyMCRoute | None"
-    spec: Spec | None  # of the model, if it is bayeslm's
+    declaration: Declaration | None  # of the model, if it is bayeslm's
     given: Draws | None
     mcmc: bool
     standard: Standard
@@ -62,45 +62,45 @@ class Inquiry:
         """The scalars that the model's density is a function of; without a model, all that there are."""
         if self.route is not None:
             return self.route.free
-        return self.spec.names if self.spec else list(self.layout.owner)
+        return self.declaration.names if self.declaration else list(self.layout.owner)
 
     @cached_property
     def runner(self) -> Runner:
         assert self.route is not None
         return Runner(self.route, self.standard, self.seed, self.sample_kwargs)
 
-    def about_entries(self, claim: Mapping[Key, entries.Entry]) -> Evidence:
+    def about_entries(self, claim: Mapping[Key, entries.Entry]) -> Dossier:
         """The user's own claim."""
         claims = entries.read(claim, entries.Context(self.layout, self.route, self.given, self.mcmc, self.rng))
         return self._gathered(claims, YOUR_CLAIM, self._formula_check(claims), [])
 
-    def about_answer(self, answer: Answer) -> Evidence:
+    def about_result(self, result: ModelResult) -> Dossier:
         """A posterior that bayeslm has fitted."""
-        claim = self._claim_of(answer)
-        notes = [f"The claim is bayeslm's posterior: {method(answer)}."]
+        claim = self._claim_of(result)
+        notes = [f"The claim is bayeslm's posterior: {method(result)}."]
         check: IdentityCheck | None = None
-        if isinstance(answer, Sampled):
-            check = self._engine_check(answer, claim)
-            if answer.sampler == "nuts":
+        if isinstance(result, Sampled):
+            check = self._engine_check(result, claim)
+            if result.sampler == "nuts":
                 notes.append("PyMC's NUTS made that answer too, so only the density identity is an independent check.")
-        elif self.route is not None or self.spec is not answer.spec:
+        elif self.route is not None or self.declaration is not result.declaration:
             check = self._formula_check([claim])
-        evidence = self._gathered([claim], _answer_side(answer), check, notes)
-        return replace(evidence, model_faults=list(self._model_faults(answer, claim, evidence.identity)))
+        evidence = self._gathered([claim], _result_side(result), check, notes)
+        return replace(evidence, model_faults=list(self._model_faults(result, claim, evidence.identity)))
 
-    def _model_faults(self, answer: Answer, claim: Claim, identity: Identity | None) -> Iterator[str]:
+    def _model_faults(self, result: ModelResult, claim: Claim, identity: DensityIdentity | None) -> Iterator[str]:
         """Those of a bayeslm model that the identity for its fit cannot see."""
-        if self.route is None or self.spec is None:
+        if self.route is None or self.declaration is None:
             return
-        if (fault := engines.weighting_fault(self.spec)) is not None:
+        if (fault := engines.weighting_fault(self.declaration)) is not None:
             yield fault
         points = self._claimed_points([claim])
-        if isinstance(answer, Exact) and points is not None and identity is not None and identity.passed:
-            declared = engines.check_declaration(self.spec, self._joint(self.free), points, self.rng)
+        if isinstance(result, Exact) and points is not None and identity is not None and identity.passed:
+            declared = engines.check_declaration(self.declaration, self._joint(self.free), points, self.rng)
             if declared.passed is False:
                 yield f"The two routes state different models: {declared.message}."
 
-    def about_draws(self) -> Evidence:
+    def about_draws(self) -> Dossier:
         """The user's draws, against PyMC's own."""
         assert self.route is not None
         assert self.given is not None
@@ -118,11 +118,11 @@ class Inquiry:
             notes.insert(0, f"The reference is PyMC's run of {chains} x {length:,} draws, whose error counts too.")
         if absent := [name for name in self.free if not self.given.has(self.layout, name)]:
             notes.append(f"Not judged, since the draws lack them: {listing(absent)}.")
-        return Evidence(
+        return Dossier(
             claims=claims, claim_side=_pymc_side(own.run), draws_side=YOUR_DRAWS, run=run, used_draws=True, notes=notes
         )
 
-    def _gathered(self, claims: list[Claim], side: Side, check: IdentityCheck | None, notes: list[str]) -> Evidence:
+    def _gathered(self, claims: list[Claim], side: Side, check: IdentityCheck | None, notes: list[str]) -> Dossier:
         identity = None if check is None else check(self._given_points())
         run, draws_side, points = Run(), YOUR_DRAWS, None
         if self.given is not None:
@@ -140,7 +140,7 @@ class Inquiry:
                 f"variables are {listing(dict.fromkeys(self.layout.owner[name][0] for name in self.free))}; a tuple "
                 "of names can be one key."
             )
-        return Evidence(
+        return Dossier(
             claims=claims,
             claim_side=side,
             draws_side=draws_side,
@@ -152,47 +152,49 @@ class Inquiry:
             notes=[*notes, *self._notes_on(run)],
         )
 
-    def _claim_of(self, answer: Answer) -> Claim:
-        names, population = answer.spec.names, answer.spec.population
-        if self.route is not None and self.route.spec is None:
+    def _claim_of(self, result: ModelResult) -> Claim:
+        names, population = result.declaration.names, result.declaration.population
+        if self.route is not None and self.route.declaration is None:
             # Someone's own PyMC model may drop constants, and name its entries otherwise.
-            claim = claiming.from_answer(answer, len(names), self.rng, with_mode=True)
+            claim = claiming.from_result(result, len(names), self.rng, with_mode=True)
             law = claim.law and replace(claim.law, log_evidence=None)
-            return replace(claim, names=self.layout.translate(Layout.of_spec(answer.spec)), law=law)
+            return replace(claim, names=self.layout.translate(Layout.of_declaration(result.declaration)), law=law)
         if missing := [name for name in names if name not in self.layout.owner]:
             raise ModelError(f"The claimed posterior has {listing(missing)}, but the model has {listing(self.free)}.")
         # A sampler may have integrated the group effects out.
         whole = self.given is None or all(self.given.has(self.layout, name) for name in names[len(population) :])
         count = len(names if whole else population)
-        return claiming.from_answer(answer, count, self.rng, with_mode=self.route is not None)
+        return claiming.from_result(result, count, self.rng, with_mode=self.route is not None)
 
     def _formula_check(self, claims: Sequence[Claim]) -> IdentityCheck | None:
-        if (self.route is None and self.spec is None) or (self.spec is not None and self.spec.groups):
+        if (self.route is None and self.declaration is None) or (
+            self.declaration is not None and self.declaration.groups
+        ):
             return None
-        if (covering := Formula.covering(claims, self.free)) is None:
+        if (covering := DensityClaim.covering(claims, self.free)) is None:
             return None
         density = self._joint(covering.names)
         order = [self.free.index(name) for name in covering.names]
         return lambda visited: formula.check(covering, density, visited[:, order], self.standard.allow, self.rng)
 
-    def _engine_check(self, answer: Sampled, claim: Claim) -> IdentityCheck | None:
+    def _engine_check(self, result: Sampled, claim: Claim) -> IdentityCheck | None:
         if self.route is None or set(claim.names) != set(self.free):
             return None
-        outcome = engines.check(answer, self.route.joint(claim.names), self.standard.allow, self.rng)
+        outcome = engines.check(result, self.route.joint(claim.names), self.standard.allow, self.rng)
         return lambda visited: outcome
 
-    def _joint(self, names: list[str]) -> JointDensity:
+    def _joint(self, names: list[str]) -> NamedDensity:
         """PyMC's density, or the declaration's own where PyMC is not to be imported."""
         if self.route is not None:
             return self.route.joint(names)
-        spec = self.spec
-        assert spec is not None
-        order = [names.index(name) for name in spec.names]
-        return JointDensity(
+        declaration = self.declaration
+        assert declaration is not None
+        order = [names.index(name) for name in declaration.names]
+        return NamedDensity(
             names,
-            lambda points: spec.log_joint(points[:, order]),
+            lambda points: declaration.log_joint(points[:, order]),
             np.zeros(len(names), dtype=bool),
-            search.onto_the_simplex if spec.observation.is_categorical else None,
+            search.onto_the_simplex if declaration.observation.is_categorical else None,
             handwritten=False,
         )
 
@@ -213,8 +215,8 @@ class Inquiry:
         return runs.compared(run, claims, self.standard.allow)
 
     def _own_run(
-        self, claims: list[Claim], check: IdentityCheck | None, identity: Identity | None
-    ) -> tuple[OwnRun, Identity | None]:
+        self, claims: list[Claim], check: IdentityCheck | None, identity: DensityIdentity | None
+    ) -> tuple[OwnRun, DensityIdentity | None]:
         """PyMC's run, and the identity in the light of it."""
         if identity is not None and identity.passed is False and self.standard.allow:
             # The identity measures all errors together; draws from the model itself tell each one's size.
@@ -232,7 +234,7 @@ class Inquiry:
             own = own._replace(run=replace(own.run, problems=[*own.run.problems, RUN_IN_DOUBT]))
         return own, identity
 
-    def _doubt_of(self, own: OwnRun, claims: Sequence[Claim], identity: Identity | None) -> str | None:
+    def _doubt_of(self, own: OwnRun, claims: Sequence[Claim], identity: DensityIdentity | None) -> str | None:
         """Why PyMC's run, and not the claim, may be what is wrong where the two differ."""
         holds = identity is not None and identity.passed
         # A user's numbers follow from the density that was checked. bayeslm computes them apart, so they may be wrong.
@@ -278,10 +280,14 @@ class Inquiry:
             yield f"The draws repeat, as after resampling, and are worth {run.sample.worth:,.0f} distinct ones."
 
 
-def _answer_side(answer: Answer) -> Side:
-    if isinstance(answer, Exact):
+def _result_side(result: ModelResult) -> Side:
+    if isinstance(result, Exact):
         return Side("exact", "the exact posterior")
-    return Side("Laplace", "the approximation") if isinstance(answer, Laplace) else Side("fit()", "the sampled fit")
+    return (
+        Side("Laplace", "the approximation")
+        if isinstance(result, LaplaceApproximation)
+        else Side("fit()", "the sampled fit")
+    )
 
 
 def _pymc_side(run: Run) -> Side:

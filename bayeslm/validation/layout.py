@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bayeslm.declaration import Declaration
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.numerics import Array
-from bayeslm.spec import Spec
 
 type Shape = tuple[int, ...]
 type Labels = Sequence[Hashable] | None  # of one axis; None if it has only positions
@@ -58,11 +58,11 @@ class Layout:
     slots: dict[str, Slot]
 
     @classmethod
-    def of_spec(cls, spec: Spec) -> Self:
+    def of_declaration(cls, declaration: Declaration) -> Self:
         return cls(
             {
-                name: Slot((len(labels),) if dim else (), [labels] if dim else [], spec.names[place])
-                for name, place, dim, labels in spec.variables
+                name: Slot((len(labels),) if dim else (), [labels] if dim else [], declaration.names[place])
+                for name, place, dim, labels in declaration.variables
             }
         )
 

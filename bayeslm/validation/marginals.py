@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayeslm import diagnostics
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, diagnostics
 from bayeslm.validation.claims import Claim, Law
 from bayeslm.validation.comparison import Comparison, difference, two_sided
 from bayeslm.validation.sample import Sample
@@ -25,7 +24,7 @@ MOST_SUPPORT_SLACK = 0.01  # sds
 
 
 @dataclass(frozen=True, eq=False)
-class Marginals:
+class MarginalTests:
     """The comparisons of one claim with draws of its scalars. Errors up to `allow` sds are no fault."""
 
     claim: Claim

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslm.numerics import Array
 from bayeslm.validation import search
 from bayeslm.validation.comparison import Comparison
-from bayeslm.validation.search import JointDensity
+from bayeslm.validation.search import NamedDensity
 
 MODE_TOLERANCE = 0.01  # posterior sds
 FIRST_LOOK = 2e-3  # sds; if nothing that near is higher, there is no need to climb
@@ -19,7 +19,7 @@ TRIED_LENGTHS = 2.0 ** np.arange(-40, 41, 2)
 
 
 def compare(
-    claimed: Mapping[str, float], density: JointDensity, draws: Array | None, initial: Array, allow: float
+    claimed: Mapping[str, float], density: NamedDensity, draws: Array | None, initial: Array, allow: float
 ) -> list[Comparison]:
     """`draws` (m, k) give scales and rival points. Without any, the search starts from the claim and `initial` (k,)."""
     is_claimed = np.array([name in claimed for name in density.names])
@@ -35,7 +35,7 @@ def compare(
     rivals = initial[None] if draws is None else search.evenly(draws, RIVALS)
     if draws is None and density.handwritten and len(directions):  # the claim may be of a lower mode
         around = start + np.random.default_rng(0).standard_normal((NEAR_POINTS, len(directions))) @ directions
-        rivals = np.vstack([rivals, search.far_peaks(density, density.snapped(around))])
+        rivals = np.vstack([rivals, search.far_modes(density, density.snapped(around))])
     best, height = _highest(density, np.vstack([start, rivals, start + neighbours, start - neighbours]), directions)
     scale, limit = np.where(scale > 0, scale, 1), max(MODE_TOLERANCE, allow)
     errors = (best - start) / scale
@@ -49,7 +49,7 @@ def compare(
     ]
 
 
-def _highest(density: JointDensity, candidates: Array, directions: Array) -> tuple[Array, float]:
+def _highest(density: NamedDensity, candidates: Array, directions: Array) -> tuple[Array, float]:
     candidates = density.snapped(candidates)
     values = density.log_density(candidates)
     start, level = candidates[values.argmax()], float(values.max())
@@ -67,7 +67,7 @@ def _principal_axes(draws: Array, discrete: Array) -> tuple[Array, Array]:
     return (axes * sizes[:, None])[sizes > 1e-12 * sizes.max(initial=0)] * scale, scale
 
 
-def _probed_axes(density: JointDensity, point: Array) -> tuple[Array, Array]:
+def _probed_axes(density: NamedDensity, point: Array) -> tuple[Array, Array]:
     """The same without draws: along each scalar, the step over which the log density changes by about a half."""
     level, directions = density.log_density(point[None])[0], []
     for axis in np.eye(len(point))[~density.discrete]:

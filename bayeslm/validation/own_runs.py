@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayeslm import progress as bars
 from bayeslm.errors import DataError, FitError, listing, suggestion
 from bayeslm.numerics import Array
+from bayeslm.numerics import progress as bars
 from bayeslm.validation import claims as claiming
 from bayeslm.validation import health, runs, search
 from bayeslm.validation.claims import Claim
@@ -91,8 +91,8 @@ class Runner:
         for survey in earlier:
             if (point := search.unvisited(density, survey, points, EARLIER_SHARE, EARLIER_DEPTH)) is not None:
                 return run.doubted(missed(f"an earlier run stayed near {density.describe(point)}"))
-        if density.handwritten and not run.problems and len(peaks := search.far_peaks(density, points)):
-            return run.doubted(missed(f"the model has another mode at {density.describe(peaks[0])}"))
+        if density.handwritten and not run.problems and len(modes := search.far_modes(density, points)):
+            return run.doubted(missed(f"the model has another mode at {density.describe(modes[0])}"))
         return run
 
 

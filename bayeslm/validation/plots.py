@@ -15,7 +15,7 @@ from bayeslm.results.plots import MOST_PANELS, literal, panels, positions
 from bayeslm.validation import dependence, health
 from bayeslm.validation.claims import Claim, Law
 from bayeslm.validation.comparison import Comparison
-from bayeslm.validation.conclusion import MOST_FINDINGS, Evidence
+from bayeslm.validation.conclusion import MOST_FINDINGS, Dossier
 from bayeslm.validation.identity import Profile
 from bayeslm.validation.sample import Sample
 from bayeslm.validation.standard import Standard
@@ -32,7 +32,7 @@ SCATTERED = 1000
 BINS = 8  # of one scalar, in which another is averaged
 
 
-def report(verdict: str, evidence: Evidence, standard: Standard, names: str | Sequence[str] | None) -> Figure:
+def report(verdict: str, evidence: Dossier, standard: Standard, names: str | Sequence[str] | None) -> Figure:
     rows = _Picture(evidence, standard).rows(names)
     figure, axes = panels(2 * len(rows), columns=2, size=(4.2, 2.2))
     with np.errstate(all="ignore"):  # ties leave some bins empty
@@ -44,7 +44,7 @@ def report(verdict: str, evidence: Evidence, standard: Standard, names: str | Se
 
 @dataclass(frozen=True)
 class _Picture:
-    evidence: Evidence
+    evidence: Dossier
     standard: Standard
 
     @property

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bayeslm.errors import DataError, listing, suggestion
 from bayeslm.numerics import Array
 from bayeslm.results.export import read_netcdf
-from bayeslm.validation.draws import Column, Draws, entry_of
+from bayeslm.validation.draws import Draws, DrawsOfOne, entry_of
 from bayeslm.validation.layout import Labels, Shape
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @runtime_checkable
-class Frame(Protocol):
+class DrawsFrame(Protocol):
     """A pandas or polars DataFrame, with a row for each draw."""
 
     @property
@@ -58,7 +58,7 @@ def read(samples: Samples, expected: Expected, weights: Weights = None) -> Draws
     tree = source if _is_tree(source) else None
     if tree is not None:
         columns = _from_tree(tree, given)
-    elif isinstance(source, Frame):
+    elif isinstance(source, DrawsFrame):
         columns = _from_frame(source, given)
     elif isinstance(source, Mapping) and len(source):
         columns = _from_mapping({**source, **given}, expected)
@@ -83,7 +83,7 @@ def read(samples: Samples, expected: Expected, weights: Weights = None) -> Draws
 
 
 def _is_tree(source: object) -> "TypeGuard[xr.DataTree]":
-    return hasattr(source, "children") and not isinstance(source, Frame)
+    return hasattr(source, "children") and not isinstance(source, DrawsFrame)
 
 
 def _is_labelled(values: object) -> "TypeGuard[xr.DataArray]":
@@ -100,7 +100,7 @@ def _opened(path: str | os.PathLike[str]) -> "xr.DataTree | pd.DataFrame":
             raise DataError(f"{path} is not a CSV file with a row for each draw ({error}).") from None
 
 
-def _from_tree(tree: "xr.DataTree", given: dict[str, Array]) -> dict[str, Column]:
+def _from_tree(tree: "xr.DataTree", given: dict[str, Array]) -> dict[str, DrawsOfOne]:
     if tree.children and "posterior" not in tree.children:
         raise DataError(f"The samples have no posterior group, only {listing(tree.children)}.")
     variables = dict(tree.children.get("posterior", tree).data_vars)
@@ -110,7 +110,7 @@ def _from_tree(tree: "xr.DataTree", given: dict[str, Array]) -> dict[str, Column
     return {str(name): _column(values, one_chain=False) for name, values in (variables | given).items()}
 
 
-def _from_mapping(entries: Mapping[str, ArrayLike], expected: Expected) -> dict[str, Column]:
+def _from_mapping(entries: Mapping[str, ArrayLike], expected: Expected) -> dict[str, DrawsOfOne]:
     arrays = {}
     for name, values in entries.items():
         try:
@@ -128,14 +128,14 @@ def _from_mapping(entries: Mapping[str, ArrayLike], expected: Expected) -> dict[
     return {name: _column(values, one_chain) for name, values in arrays.items()}
 
 
-def _column(values: "Array | xr.DataArray", one_chain: bool) -> Column:
+def _column(values: "Array | xr.DataArray", one_chain: bool) -> DrawsOfOne:
     if _is_labelled(values):
         leading = [dim for dim in SAMPLE_DIMS if dim in values.dims]
         values = values.transpose(*leading, ...)
         array = values.to_numpy() if len(leading) == 2 else values.to_numpy()[None]
-        return Column(array, [_labels(values, str(dim)) for dim in values.dims[len(leading) :]])
+        return DrawsOfOne(array, [_labels(values, str(dim)) for dim in values.dims[len(leading) :]])
     array = np.asarray(values)[None] if one_chain else np.asarray(values)
-    return Column(array, [None] * (array.ndim - 2))
+    return DrawsOfOne(array, [None] * (array.ndim - 2))
 
 
 def _labels(values: "xr.DataArray", dim: str) -> Labels:
@@ -146,7 +146,7 @@ def _labels(values: "xr.DataArray", dim: str) -> Labels:
     return None if labels == list(range(len(labels))) and re.search(r"dim_\d+$", dim) else labels
 
 
-def _from_frame(frame: Frame, given: dict[str, Array]) -> dict[str, Column]:
+def _from_frame(frame: DrawsFrame, given: dict[str, Array]) -> dict[str, DrawsOfOne]:
     """Rows are sorted into chains by a chain column, and longer chains lose their first draws."""
     if isinstance(frame, pd.DataFrame):
         levels = [name for name in frame.index.names if name in (*CHAIN_COLUMNS, *DRAW_COLUMNS)]
@@ -162,10 +162,12 @@ def _from_frame(frame: Frame, given: dict[str, Array]) -> dict[str, Column]:
     shortest = min(map(len, chains))
     rows = np.array([each[len(each) - shortest :] for each in chains])
     arrays = {name: values for name, values in arrays.items() if name not in CHAIN_COLUMNS} | given
-    return {name: Column(values[rows] if values.shape == (length,) else values, []) for name, values in arrays.items()}
+    return {
+        name: DrawsOfOne(values[rows] if values.shape == (length,) else values, []) for name, values in arrays.items()
+    }
 
 
-def _parameters(columns: dict[str, Column], expected: Expected) -> dict[str, Column]:
+def _parameters(columns: dict[str, DrawsOfOne], expected: Expected) -> dict[str, DrawsOfOne]:
     def is_draws(values: Array) -> bool:
         return values.ndim >= 2 and values.dtype.kind in "fiub"
 
@@ -194,7 +196,7 @@ def _describes_the_sampler(name: str, values: Array) -> bool:
     return values.ndim == 2 and steps.size > 0 and bool(np.all(steps >= 0))
 
 
-def _weight_name(name: Weights, columns: dict[str, Column], expected: Expected) -> str | None:
+def _weight_name(name: Weights, columns: dict[str, DrawsOfOne], expected: Expected) -> str | None:
     if isinstance(name, str):
         if name not in columns:
             raise DataError(
@@ -205,7 +207,7 @@ def _weight_name(name: Weights, columns: dict[str, Column], expected: Expected) 
     return next((name for name in usual if columns[name].values.ndim <= 2), None)
 
 
-def _weights(name: str, column: Column, size: Shape) -> Array:
+def _weights(name: str, column: DrawsOfOne, size: Shape) -> Array:
     """(chain, draw), with mean 1. A name that holds "log" means log weights."""
     values = column.values
     if values.dtype.kind not in "fiub" or np.squeeze(values).shape not in (

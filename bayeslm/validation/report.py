@@ -12,8 +12,8 @@ import pandas as pd
 from bayeslm.errors import ModelError
 from bayeslm.results import text
 from bayeslm.validation.comparison import Comparison
-from bayeslm.validation.conclusion import Evidence, Verdict
-from bayeslm.validation.identity import Identity
+from bayeslm.validation.conclusion import Dossier, Verdict
+from bayeslm.validation.identity import DensityIdentity
 from bayeslm.validation.standard import Standard
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Report:
 
     verdict: Verdict
     reasons: list[str]
-    _evidence: Evidence
+    _evidence: Dossier
     _standard: Standard
 
     @property
@@ -57,7 +57,7 @@ class Report:
         return self._standard.allow
 
     @property
-    def identity(self) -> Identity | None:
+    def identity(self) -> DensityIdentity | None:
         """The density identity's outcome, if it applied."""
         return self._evidence.identity
 

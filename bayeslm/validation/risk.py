@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from bayeslm import progress as bars
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Rows
 from bayeslm.errors import FitError, ModelError
 from bayeslm.model import Model
 from bayeslm.numerics import Array, Seed, count, integer_seed
-from bayeslm.spec import Rows
+from bayeslm.numerics import progress as bars
 from bayeslm.validation.simulations import FEWEST_SIMULATIONS, refits
 
 
@@ -25,18 +25,20 @@ def bayes_risk(model: Model, *, simulations: int = 2000, seed: Seed = None, prog
     rng = np.random.default_rng(integer_seed(seed))
     if not isinstance(model, Model):
         raise ModelError(f"This takes a bayeslm Model, as a builder returns it; got {type(model).__name__}.")
-    linear, names = model.llms(seed=rng), model._spec.coefficients
+    linear, names = model.llms(seed=rng), model._declaration.coefficients
 
-    def errors(truth: Array, answer: Answer, rows: Rows) -> Array:
+    def errors(truth: Array, result: ModelResult, rows: Rows) -> Array:
         readings = (
-            np.bincount(rows.y.astype(int), minlength=len(names)) if answer.spec.observation.is_categorical else rows.y
+            np.bincount(rows.y.astype(int), minlength=len(names))
+            if result.declaration.observation.is_categorical
+            else rows.y
         )
-        estimates = answer.mean[: len(names)], answer.mode[: len(names)], np.atleast_1d(linear(readings))
+        estimates = result.mean[: len(names)], result.mode[: len(names)], np.atleast_1d(linear(readings))
         return (np.column_stack(estimates) - truth[: len(names), None]).ravel() ** 2
 
     simulations = count(simulations, "simulations", FEWEST_SIMULATIONS)
     with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):
-        squares = np.array(list(refits(model._spec, simulations, None, rng, errors)))
+        squares = np.array(list(refits(model._declaration, simulations, None, rng, errors)))
     if len(squares) < simulations:
         raise FitError(
             f"{simulations - len(squares)} simulated data sets could not be fitted, which would bias the "

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayeslm import progress as bars
+from bayeslm.declaration import Declaration
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array
+from bayeslm.numerics import progress as bars
 from bayeslm.ppl import build, density, sample, support
-from bayeslm.spec import Spec
 from bayeslm.validation import reading
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.layout import Layout
-from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity
+from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -33,7 +33,7 @@ MOST_SLICED = 30  # scalars; slice sampling moves one at a time, which is too sl
 @dataclass(frozen=True)
 class PyMCRoute:
     model: "pm.Model"
-    spec: Spec | None  # if bayeslm built the model
+    declaration: Declaration | None  # if bayeslm built the model
 
     @cached_property
     def density(self) -> density.Density:
@@ -41,29 +41,31 @@ class PyMCRoute:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of_spec(self.spec) if self.spec else Layout.of_axes(density.axes(self.model))
+        return Layout.of_declaration(self.declaration) if self.declaration else Layout.of_axes(density.axes(self.model))
 
     @cached_property
     def free(self) -> list[str]:
         """The scalars that the density is a function of."""
-        return self.spec.names if self.spec else self.layout.scalars(self.density.free)
+        return self.declaration.names if self.declaration else self.layout.scalars(self.density.free)
 
     @property
     def has_groups(self) -> bool:
         """Then the density is over standardised effects, so a claim's own density or mode cannot be held to it."""
-        return self.spec is not None and bool(self.spec.groups)
+        return self.declaration is not None and bool(self.declaration.groups)
 
     def discrete(self, names: Sequence[str]) -> Array:
         return np.array([self.layout.owner[name][0] in self.density.discrete for name in names])
 
-    def joint(self, names: list[str]) -> JointDensity:
+    def joint(self, names: list[str]) -> NamedDensity:
         """The log density without Jacobians, over the free scalars in the given order."""
 
         def log_density(points: Array) -> Array:
-            if self.spec is None:
+            if self.declaration is None:
                 return self.density(self.layout.variables(names, points))
             column = {name: i for i, name in enumerate(names)}
-            values, excess = build.free_values(self.spec, points[:, [column[name] for name in self.spec.names]])
+            values, excess = build.free_values(
+                self.declaration, points[:, [column[name] for name in self.declaration.names]]
+            )
             return self.density(values) - excess
 
         def onto_constraints(points: Array) -> Array:
@@ -74,8 +76,12 @@ class PyMCRoute:
             return np.where(np.isfinite(moved).all(axis=1, keepdims=True), moved, points)
 
         tied = self.density.tied and not self.has_groups
-        return JointDensity(
-            names, log_density, self.discrete(names), onto_constraints if tied else None, handwritten=self.spec is None
+        return NamedDensity(
+            names,
+            log_density,
+            self.discrete(names),
+            onto_constraints if tied else None,
+            handwritten=self.declaration is None,
         )
 
     def initial_point(self) -> Array:
@@ -91,7 +97,7 @@ class PyMCRoute:
 
         NUTS needs gradients, and takes every visit to a hard bound for a divergence. Slice sampling then stands in.
         """
-        slices = self._starts_outside or (self.spec is None and not sample.has_gradient(self.model))
+        slices = self._starts_outside or (self.declaration is None and not sample.has_gradient(self.model))
         for number, attempt in enumerate(ATTEMPTS):
             bars.report(number, len(ATTEMPTS))
             draws = self._run(attempt, slices, seed + number, sample_kwargs)
@@ -103,12 +109,12 @@ class PyMCRoute:
 
     @cached_property
     def _sampled_model(self) -> "pm.Model":
-        return sample.lean(build.build(self.spec)) if self.spec else self.model
+        return sample.lean(build.build(self.declaration)) if self.declaration else self.model
 
     @cached_property
     def _starts_outside(self) -> bool:
         """Whether PyMC's own starting point is beyond a hard bound."""
-        return self.spec is None and not np.isfinite(self.density(self.density.initial_point())[0])
+        return self.declaration is None and not np.isfinite(self.density(self.density.initial_point())[0])
 
     def _run(self, attempt: Attempt, slices: bool, seed: int, sample_kwargs: Mapping[str, object]) -> Draws:
         keywords = {
@@ -131,8 +137,8 @@ class PyMCRoute:
 
     def _starts(self, chains: object, seed: int) -> dict[str, float] | list[dict[str, Array]] | None:
         """For all chains, or for each; None leaves them to PyMC."""
-        if self.spec is not None:
-            return sample.starting_values(self.spec)
+        if self.declaration is not None:
+            return sample.starting_values(self.declaration)
         if not self._starts_outside:
             return None
         count = chains if isinstance(chains, int) and chains > 0 else sample.CHAINS
@@ -148,7 +154,7 @@ class PyMCRoute:
     def _meets_a_bound(self, draws: Draws) -> bool:
         if len(self.free) > MOST_SLICED:
             return False
-        if self.spec is not None:
-            return self.spec.observation.bounded
+        if self.declaration is not None:
+            return self.declaration.observation.bounded
         points = draws.points(self.layout, self.free, SURVEYED_DRAWS)
         return support.meets_a_bound(self.density, self.layout.variables(self.free, points))

@@ -12,7 +12,7 @@ from bayeslm.validation.claims import Claim
 from bayeslm.validation.comparison import Comparison
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.layout import Layout
-from bayeslm.validation.marginals import Marginals
+from bayeslm.validation.marginals import MarginalTests
 from bayeslm.validation.sample import Sample, origins_of
 
 MOST_UNCLAIMED = 1000  # scalars whose health is checked though nothing is claimed of them
@@ -79,7 +79,7 @@ def compared(run: Run, claims: Sequence[Claim], allow: float) -> Run:
     tests = 0
     for claim, place in zip(claims, _places(claims)):
         grid_error = min(claim.law.resolution, MOST_GRID_ERROR) if claim.law else 0.0
-        marginals = Marginals(claim, run.sample.columns(place), allow + grid_error)
+        marginals = MarginalTests(claim, run.sample.columns(place), allow + grid_error)
         single, (pairs, pair_tests) = marginals.comparisons(), dependence.compare(marginals)
         comparisons += [*single, *pairs]
         tests += sum(not np.isnan(each.p_value) for each in single) + pair_tests

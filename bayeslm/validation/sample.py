@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslm import diagnostics
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, diagnostics
 
 DRAWS_PER_FREEDOM = 10  # an ESS is itself estimated, about as well as a variance from a tenth as many draws
 HEAVY_WEIGHT = 5.0  # times the mean; the shape of a tail that stays below this does not matter

@@ -18,7 +18,7 @@ LOWER_MODE = 10.0  # nats by which a mode may lie below the usual draws and stil
 
 
 @dataclass(frozen=True, eq=False)
-class JointDensity:
+class NamedDensity:
     """A log density over named scalars, with what is known of the values that they can take."""
 
     names: list[str]
@@ -35,7 +35,7 @@ class JointDensity:
     def nearby(self, points: Array) -> Array:
         return self.log_density(self.snapped(points))
 
-    def with_log_density(self, log_density: LogDensity) -> "JointDensity":
+    def with_log_density(self, log_density: LogDensity) -> "NamedDensity":
         return replace(self, log_density=log_density)
 
     def describe(self, point: Array, most: int = 6) -> str:
@@ -61,7 +61,7 @@ def extremes(points: Array, scalars: int) -> Array:
     return points[np.unique(np.append(points.argmin(axis=0)[:scalars], points.argmax(axis=0)[:scalars]))]
 
 
-def climb(density: JointDensity, start: Array, directions: Array, evaluations: int) -> tuple[Array, float]:
+def climb(density: NamedDensity, start: Array, directions: Array, evaluations: int) -> tuple[Array, float]:
     """A local maximum and its height, found from `start` along `directions` (j, k), each about an sd long."""
     from scipy.optimize import minimize
 
@@ -85,13 +85,13 @@ def _outside(points: Array, draws: Array, discrete: Array) -> Array:
     return (points < draws.min(axis=0) - margin) | (points > draws.max(axis=0) + margin)
 
 
-def _usual_floor(density: JointDensity, draws: Array) -> float:
+def _usual_floor(density: NamedDensity, draws: Array) -> float:
     """The log density that nine in ten of the draws exceed."""
     return float(np.quantile(density.log_density(evenly(draws, 32)), 0.1, method="lower"))
 
 
 def unvisited(
-    density: JointDensity, points: Array, draws: Array, share: float = STRAY_SHARE, depth: float = LOWER_MODE
+    density: NamedDensity, points: Array, draws: Array, share: float = STRAY_SHARE, depth: float = LOWER_MODE
 ) -> Array | None:
     """One of other draws `points` (m, k), if that share lie where `draws` never went, at most `depth` nats lower."""
     outside = _outside(points, draws, density.discrete)
@@ -102,7 +102,7 @@ def unvisited(
     return strays[values.argmax()] if np.median(values) > _usual_floor(density, draws) - depth else None
 
 
-def far_peaks(density: JointDensity, draws: Array) -> Array:
+def far_modes(density: NamedDensity, draws: Array) -> Array:
     """Modes (j, k) that matter and that the draws (m, k) never reached.
 
     It climbs from wherever the density rises again beyond a valley: along the axes, along the line through the
@@ -130,8 +130,8 @@ def far_peaks(density: JointDensity, draws: Array) -> Array:
     highest = candidates[np.argsort(-density.log_density(candidates))[:CLIMBS]] if len(candidates) else candidates
     floor = _usual_floor(density, draws) - LOWER_MODE
     climbed = (climb(density, start, axes, CLIMB_EVALUATIONS) for start in highest)
-    peaks = np.reshape([peak for peak, height in climbed if floor < height < np.inf], (-1, len(centre)))
-    return peaks[_outside(peaks, draws, density.discrete).any(axis=1)]
+    modes = np.reshape([mode for mode, height in climbed if floor < height < np.inf], (-1, len(centre)))
+    return modes[_outside(modes, draws, density.discrete).any(axis=1)]
 
 
 def _images(centre: Array) -> Array:

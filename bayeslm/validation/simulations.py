@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayeslm import fitting
-from bayeslm import progress as bars
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Data, Declaration, Rows
+from bayeslm.density.simulate import prior_draws, responses
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.numerics import Array, integer_seed
-from bayeslm.spec import Data, Rows, Spec
-from bayeslm.spec.simulate import prior_draws, responses
+from bayeslm.numerics import progress as bars
 from bayeslm.validation.layout import Layout
 
 if TYPE_CHECKING:
@@ -40,15 +40,24 @@ class Source:
     simulations: Iterator[Simulation]
 
     @classmethod
-    def of_spec(cls, spec: Spec, count: int, rng: np.random.Generator) -> "Source":
+    def of_declaration(cls, declaration: Declaration, count: int, rng: np.random.Generator) -> "Source":
         def simulations() -> Iterator[Simulation]:
-            for truth, rows in _data_sets(spec, count, rng):
-                observed = {spec.response_variable: rows.y.astype(int if spec.observation.family.discrete else float)}
-                if spec.observation.censored:
+            for truth, rows in _data_sets(declaration, count, rng):
+                observed = {
+                    declaration.response_variable: rows.y.astype(
+                        int if declaration.observation.family.discrete else float
+                    )
+                }
+                if declaration.observation.censored:
                     observed["censored"] = rows.option("censored") != 0
-                yield Simulation(truth, observed, partial(log_likelihood, replace(spec, data=Data([rows]))))
+                yield Simulation(truth, observed, partial(log_likelihood, replace(declaration, data=Data([rows]))))
 
-        return cls(layout=Layout.of_spec(spec), free=spec.names, ranked=spec.population, simulations=simulations())
+        return cls(
+            layout=Layout.of_declaration(declaration),
+            free=declaration.names,
+            ranked=declaration.population,
+            simulations=simulations(),
+        )
 
     @classmethod
     def of_pymc(cls, model: "pm.Model", count: int, rng: np.random.Generator) -> "Source":
@@ -75,21 +84,25 @@ class Source:
         return cls(layout=layout, free=free, ranked=list(layout.owner), simulations=simulations())
 
 
-def log_likelihood(spec: Spec, theta: Array) -> Array:
-    return spec.log_joint(theta) - sum(spec.log_priors(theta).values())
+def log_likelihood(declaration: Declaration, theta: Array) -> Array:
+    return declaration.log_joint(theta) - sum(declaration.log_priors(theta).values())
 
 
 def refits[R](
-    spec: Spec, count: int, method: str | None, rng: np.random.Generator, measure: Callable[[Array, Answer, Rows], R]
+    declaration: Declaration,
+    count: int,
+    method: str | None,
+    rng: np.random.Generator,
+    measure: Callable[[Array, ModelResult, Rows], R],
 ) -> Iterator[R]:
     """`measure(truth, fit, rows)` for each simulated data set that `fit()` can fit."""
-    fitting.check_method(spec, method)
+    fitting.check_method(declaration, method)
     fitted = 0
-    for truth, rows in _data_sets(spec, count, rng):
+    for truth, rows in _data_sets(declaration, count, rng):
         try:
             with bars.shown("", enabled=False):
-                answer = fitting.fit(replace(spec, data=Data([rows])), integer_seed(rng), REFIT_DRAWS, method)
-                result = measure(truth, answer, rows)
+                result = fitting.fit(replace(declaration, data=Data([rows])), integer_seed(rng), REFIT_DRAWS, method)
+                result = measure(truth, result, rows)
         except (FitError, ModelError, DataError):
             continue
         fitted += 1
@@ -98,20 +111,20 @@ def refits[R](
         raise FitError("None of the simulated data sets could be fitted. Give narrower priors.")
 
 
-def _data_sets(spec: Spec, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Rows]]:
+def _data_sets(declaration: Declaration, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Rows]]:
     """True parameters with their rows, but for those with a response that rounded onto the edge of its range."""
-    rows = spec.data.rows("Simulating data").expanded()
-    for step, truth in enumerate(prior_draws(spec, count, rng)):
+    rows = declaration.data.rows("Simulating data").expanded()
+    for step, truth in enumerate(prior_draws(declaration, count, rng)):
         bars.report(step, count)
-        simulated = _simulated(spec, rows, truth, rng)
-        if (spec.observation.family.allows(simulated.y) & (np.abs(simulated.y) < LARGEST_RESPONSE)).all():
+        simulated = _simulated(declaration, rows, truth, rng)
+        if (declaration.observation.family.allows(simulated.y) & (np.abs(simulated.y) < LARGEST_RESPONSE)).all():
             yield truth, simulated
 
 
-def _simulated(spec: Spec, rows: Rows, truth: Array, rng: np.random.Generator) -> Rows:
+def _simulated(declaration: Declaration, rows: Rows, truth: Array, rng: np.random.Generator) -> Rows:
     """Rows that were censored keep their limits, and are censored again if the new response passes them."""
-    y = responses(spec, rows, truth[None], rng)[0]
-    if not spec.observation.censored:
+    y = responses(declaration, rows, truth[None], rng)[0]
+    if not declaration.observation.censored:
         return replace(rows, y=y)
     censored = (rows.option("censored") != 0) & (y > rows.y)
     return replace(rows, y=np.where(censored, rows.y, y), options=rows.options | {"censored": censored.astype(float)})

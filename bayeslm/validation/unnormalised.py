@@ -11,7 +11,7 @@ from bayeslm.validation import health, search
 from bayeslm.validation.claims import Claim, from_sampled_law, sampled_law
 from bayeslm.validation.layout import Key
 from bayeslm.validation.sample import Sample
-from bayeslm.validation.search import JointDensity
+from bayeslm.validation.search import NamedDensity
 
 CHAINS = 4
 FEWEST_WALKERS = 32
@@ -52,7 +52,7 @@ class Stated:
         return np.where(np.isnan(values), -np.inf, values)
 
 
-def claim(stated: Stated, density: JointDensity, near: Array, rng: np.random.Generator, *, precise: bool) -> Claim:
+def claim(stated: Stated, density: NamedDensity, near: Array, rng: np.random.Generator, *, precise: bool) -> Claim:
     """`density` is the stated one with what is known of its variables, and `near` (m, k) says where to start looking.
 
     The identity alone needs no `precise` draws.
@@ -66,8 +66,8 @@ def claim(stated: Stated, density: JointDensity, near: Array, rng: np.random.Gen
         walkers = _without_stragglers(density, path[:, -1], rng)
     if not np.abs(walkers).max() < RUNAWAY * (1 + np.abs(starts).max()):
         raise ModelError(f"The log density claimed for {stated.key!r} is improper: it does not fall off. Check it.")
-    if len(peaks := search.far_peaks(density, settled := path.reshape(-1, len(density.names)))):
-        jumps = np.vstack([jumps, np.resize(peaks - np.median(settled, axis=0), jumps.shape)])
+    if len(modes := search.far_modes(density, settled := path.reshape(-1, len(density.names)))):
+        jumps = np.vstack([jumps, np.resize(modes - np.median(settled, axis=0), jumps.shape)])
         walkers = _evolved(density, walkers, jumps, BLOCK, rng)[:, -1]
     path = _evolved(density, walkers, jumps, BLOCK, rng)
     while precise and path[..., 0].size < MOST_EVALUATIONS and _as_chains(path).effective.min() < WANTED_ESS:
@@ -88,7 +88,7 @@ def _as_chains(path: Array) -> Sample:
     return Sample(path.reshape(CHAINS, -1, path.shape[2]))
 
 
-def _feasible(stated: Stated, density: JointDensity, near: Array, count: int, rng: np.random.Generator) -> Array:
+def _feasible(stated: Stated, density: NamedDensity, near: Array, count: int, rng: np.random.Generator) -> Array:
     """Points with a finite density: at least `count` of them, if they can be found."""
     near = np.unique(near[np.isfinite(near).all(axis=1)], axis=0)
     found = near[np.isfinite(density.log_density(near))]
@@ -107,14 +107,14 @@ def _feasible(stated: Stated, density: JointDensity, near: Array, count: int, rn
     return found
 
 
-def _without_stragglers(density: JointDensity, walkers: Array, rng: np.random.Generator) -> Array:
+def _without_stragglers(density: NamedDensity, walkers: Array, rng: np.random.Generator) -> Array:
     """Walkers left far below the others join them."""
     values = density.log_density(walkers)
     good = values >= values.max() - search.LOWER_MODE - 2 * walkers.shape[1]
     return walkers[np.where(good, np.arange(len(walkers)), rng.choice(np.flatnonzero(good), len(walkers)))]
 
 
-def _evolved(density: JointDensity, walkers: Array, jumps: Array, steps: int, rng: np.random.Generator) -> Array:
+def _evolved(density: NamedDensity, walkers: Array, jumps: Array, steps: int, rng: np.random.Generator) -> Array:
     """The paths (walker, step, k) of differential evolution Metropolis (ter Braak, 2006).
 
     Each half of the walkers moves along differences within the other half, which have the target's own shape. Fixed

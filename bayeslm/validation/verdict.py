@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslm import progress as bars
 from bayeslm.errors import ModelError
 from bayeslm.model import Model
 from bayeslm.numerics import Seed, integer_seed
+from bayeslm.numerics import progress as bars
 from bayeslm.posterior import Posterior
 from bayeslm.validation import entries, reading
 from bayeslm.validation.conclusion import conclude
@@ -87,7 +87,7 @@ def validate(
         inquiry = Inquiry(
             layout=layout,
             route=route,
-            spec=model._spec if isinstance(model, Model) else None,
+            declaration=model._declaration if isinstance(model, Model) else None,
             given=given,
             mcmc=mcmc,
             standard=standard,
@@ -95,11 +95,11 @@ def validate(
             sample_kwargs=sample_kwargs or {},
         )
         if isinstance(stated, Posterior):
-            evidence = inquiry.about_answer(stated._answer)
+            evidence = inquiry.about_result(stated._result)
         elif stated is not None:
             evidence = inquiry.about_entries(stated)
         elif isinstance(model, Model):
-            evidence = inquiry.about_answer(model.fit(seed=seed, draws=FIT_DRAWS, progress=progress)._answer)
+            evidence = inquiry.about_result(model.fit(seed=seed, draws=FIT_DRAWS, progress=progress)._result)
         else:
             evidence = inquiry.about_draws()
         verdict, reasons = conclude(evidence, standard)
@@ -122,7 +122,7 @@ def _route(model: "Model | pm.Model | None", samples: Samples | None) -> "PyMCRo
 
     from bayeslm.validation.routes import PyMCRoute
 
-    return PyMCRoute(model.to_pymc(), model._spec) if isinstance(model, Model) else PyMCRoute(model, None)
+    return PyMCRoute(model.to_pymc(), model._declaration) if isinstance(model, Model) else PyMCRoute(model, None)
 
 
 def _check_arguments(
@@ -145,8 +145,8 @@ def _known_layout(model: object, claim: object, route: "PyMCRoute | None") -> La
     if route is not None:
         return route.layout
     if isinstance(model, Model):
-        return Layout.of_spec(model._spec)
-    return Layout.of_spec(claim._answer.spec) if isinstance(claim, Posterior) else None
+        return Layout.of_declaration(model._declaration)
+    return Layout.of_declaration(claim._result.declaration) if isinstance(claim, Posterior) else None
 
 
 def _expected(layout: Layout | None, claim: object) -> Expected:

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import bayeslm as blm
+from bayeslm.declaration import Observation, Rows
 from bayeslm.families import FAMILIES
 from bayeslm.links import LINKS
-from bayeslm.spec import Observation, Rows
 from tests.helpers import EXTRAS, INVERSE_LINKS, PAIRS, assert_follows, log_probability, scipy_family, simulated
 
 
@@ -143,7 +143,7 @@ def test_log_densities_are_accurate_out_to_forty_on_both_routes(family, link):
             truth = (
                 np.array([float(far_tail(family, link, y, eta)) for eta in etas]) - (etas**2 + np.log(2 * np.pi)) / 2
             )
-        np.testing.assert_allclose(model._spec.log_joint(etas[:, None]), truth, rtol=1e-10)
+        np.testing.assert_allclose(model._declaration.log_joint(etas[:, None]), truth, rtol=1e-10)
         np.testing.assert_allclose(Density(model.to_pymc())({"beta": etas[:, None]}), truth, rtol=1e-9)
 
 

@@ -39,7 +39,7 @@ RIGHT_SIDES = [
 def test_columns_and_names_are_formulaics_also_for_a_few_new_rows(right):
     model, oracle = blm.glm(f"y ~ {right}", FRAME), formulaic.model_matrix(right, FRAME)
     assert model.names[:-1] == list(oracle.columns)
-    np.testing.assert_allclose(model._spec.data.rows("").X, oracle.to_numpy(float), atol=1e-12)
+    np.testing.assert_allclose(model._declaration.data.rows("").X, oracle.to_numpy(float), atol=1e-12)
     posterior, few = model.fit(), FRAME.drop(columns="y").iloc[[7, 3]]
     few = few.assign(g=pd.Categorical(few["g"], ["c", "b", "a"]))
     np.testing.assert_allclose(posterior.predict(few), posterior.predict().iloc[[7, 3]], rtol=1e-9)

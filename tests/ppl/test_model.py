@@ -33,7 +33,7 @@ def test_every_exact_posterior_passes_the_density_identity(name):
     report = blm.validate(EXACT[name], mcmc=False, seed=0)
     assert report.verdict == "agree", report
     assert report.identity.spread < 1e-8
-    if EXACT[name]._spec.priors.proper:
+    if EXACT[name]._declaration.priors.proper:
         assert report.log_evidence == pytest.approx(EXACT[name].fit().log_evidence, abs=1e-8)
 
 
@@ -109,5 +109,5 @@ def test_log_prior_plus_log_likelihood_is_pymcs_log_density(model):
     posterior = model.fit(seed=0)
     tree = posterior.to_arviz(draws=8)
     total = sum(tree["log_prior"].data_vars.values()) + tree["log_likelihood"]["y"].sum("row")
-    values = free_values(model._spec, posterior.draws(8).to_numpy())[0]
+    values = free_values(model._declaration, posterior.draws(8).to_numpy())[0]
     np.testing.assert_allclose(total.to_numpy().ravel(), Density(model.to_pymc())(values))

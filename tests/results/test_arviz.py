@@ -68,7 +68,9 @@ def test_an_arviz_call_runs(fits, name):
         assert result.viz["figure"].item().axes
     elif name == "loo":
         # ArviZ sets the tail's length by the efficiency of all variables, and we by that of the parameters.
-        tree["posterior"] = tree["posterior"].to_dataset()[[each.name for each in fits["x"].model._spec.variables]]
+        tree["posterior"] = tree["posterior"].to_dataset()[
+            [each.name for each in fits["x"].model._declaration.variables]
+        ]
         assert az.loo(tree).elpd == pytest.approx(fits["x"].loo().elpd)
     else:
         assert len(result)

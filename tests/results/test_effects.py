@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayeslm as blm
-from bayeslm.frames.design_matrix import Design
-from bayeslm.spec import Observation
+from bayeslm.declaration import Observation
+from bayeslm.frames.design_matrix import Encoding
 from tests.helpers import INVERSE_LINKS, simulated
 from tests.results.support import invented, peak_megabytes, summarised, with_draws
 
@@ -255,8 +255,8 @@ def test_a_curve_of_slopes_against_a_sum_by_hand(link):
 def test_work_does_not_grow_as_rows_times_levels(formula, family, monkeypatch):
     levels, rows, draws = 100, 2000, 40
     posterior = invented(blm.glm(formula, many_levels(levels, rows), family=family), draws)
-    built, evaluated, matrix, mean = [], [], Design.matrix, Observation.mean
-    monkeypatch.setattr(Design, "matrix", lambda self, values, n: built.append(n) or matrix(self, values, n))
+    built, evaluated, matrix, mean = [], [], Encoding.matrix, Observation.mean
+    monkeypatch.setattr(Encoding, "matrix", lambda self, values, n: built.append(n) or matrix(self, values, n))
     monkeypatch.setattr(Observation, "mean", lambda self, eta: evaluated.append(eta.size) or mean(self, eta))
     for question in ({"of": "f"}, {"of": "f", "kind": "prediction"}, {"of": "x", "by": "f"}):
         del built[:], evaluated[:]

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayeslm as blm
-from bayeslm import streams
+from bayeslm.results import streams
 from tests.helpers import grouped, simulated
 
 FRAME = simulated("poisson")[0]
@@ -79,7 +79,7 @@ def test_layouts_and_row_orders_share_a_stream():
         blm.glm("y ~ x + g", repeats, family="bernoulli", freq_weights="n"),
         blm.glm("y ~ x + g", repeats.loc[repeats.index.repeat(repeats["n"])][::-1], family="bernoulli"),
     ]
-    assert len({streams.model_seed(1, model._spec) for model in models}) == 1
+    assert len({streams.model_seed(1, model._declaration) for model in models}) == 1
     batch, split = blm.beta_bernoulli([1, 0, 1]).fit(seed=1), blm.beta_bernoulli(2, trials=3).fit(seed=1)
     pd.testing.assert_frame_equal(batch.draws(), split.draws())
 

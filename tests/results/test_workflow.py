@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayeslm as blm
-from bayeslm import limits
+from bayeslm.numerics import limits
 from tests.helpers import simulated
 
 ANALYSES = {"bernoulli": {}, "poisson": {"exposure": "n"}, "gaussian": {"var_weights": "n"}}

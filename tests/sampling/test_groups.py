@@ -14,10 +14,10 @@ FORMULAS = ["y ~ x + (1 | g)", "y ~ x + (1 + x | g)", "y ~ (1 + x || g) + x + (1
 
 def dense(model, theta):
     """The design and prior covariance of all coefficients and effects, written out."""
-    spec = model._spec
-    rows, columns, blocks = spec.data.rows(""), [spec.data.rows("").X], [4 * np.eye(2)]
-    named = dict(zip(spec.names, theta))
-    for group, (level, values) in zip(spec.groups, rows.groups):
+    declaration = model._declaration
+    rows, columns, blocks = declaration.data.rows(""), [declaration.data.rows("").X], [4 * np.eye(2)]
+    named = dict(zip(declaration.names, theta))
+    for group, (level, values) in zip(declaration.groups, rows.groups):
         sd, corr = np.array([named[name] for name in group.sd_names]), named.get(f"corr(1,x|{group.factor})", 0)
         blocks.append(np.kron(np.outer(sd, sd) * np.where(np.eye(len(sd)), 1, corr), np.eye(len(group.levels))))
         columns += [np.eye(len(group.levels))[level] * column[:, None] for column in values.T]
@@ -29,15 +29,18 @@ def dense(model, theta):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_the_collapsed_density_and_draws_equal_dense_algebra(formula):
     model = blm.glm(formula, FRAME, priors={"beta": blm.Normal(0, 2)}, var_weights=np.linspace(0.5, 2, len(FRAME)))
-    spec, target, rng = model._spec, target_of(model._spec), np.random.default_rng(0)
+    declaration, target, rng = model._declaration, target_of(model._declaration), np.random.default_rng(0)
     u = target.starts() + rng.normal(0, 0.5, target.starts().shape)
     theta = target.named(np.repeat(u, 20_000, axis=0), rng)
     Z, S, V = dense(model, theta[0])
-    prior = sum(spec.scale_log_priors(theta[:1]).values()) + target.scales.values(u)[1]
+    prior = sum(declaration.scale_log_priors(theta[:1]).values()) + target.scales.values(u)[1]
     assert target.log_density(u)[0] == pytest.approx(
         stats.multivariate_normal(None, Z @ S @ Z.T + V).logpdf(FRAME["y"]) + prior[0]
     )
-    gain, drawn = S @ Z.T @ np.linalg.inv(Z @ S @ Z.T + V), np.delete(theta, range(2, len(spec.population)), axis=1)
+    gain, drawn = (
+        S @ Z.T @ np.linalg.inv(Z @ S @ Z.T + V),
+        np.delete(theta, range(2, len(declaration.population)), axis=1),
+    )
     whitened = np.linalg.solve(np.linalg.cholesky(S - gain @ Z @ S), (drawn - gain @ FRAME["y"]).T)
     assert np.abs(whitened.mean(axis=1)).max() < 5 / np.sqrt(len(drawn))
     assert np.abs(np.cov(whitened) - np.eye(len(whitened))).max() < 7 / np.sqrt(len(drawn))

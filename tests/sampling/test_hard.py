@@ -5,8 +5,9 @@ import pytest
 from scipy import special, stats
 
 import bayeslm as blm
-from bayeslm import diagnostics, fitting
-from bayeslm.sampling import ladder
+from bayeslm import fitting
+from bayeslm.numerics import diagnostics
+from bayeslm.sampling import fallback
 from tests.helpers import assert_follows, regression, simulated
 
 X = np.array([-2, -1, -0.5, 0.5, 1, 2])
@@ -214,7 +215,7 @@ def test_laplace_is_marked_and_centred_on_the_mode():
 
 @pytest.mark.slow
 def test_nuts_takes_over_and_says_so(monkeypatch):
-    monkeypatch.setattr(ladder, "_attempts", lambda *arguments: iter(()))
+    monkeypatch.setattr(fallback, "_attempts", lambda *arguments: iter(()))
     model = blm.glm("y ~ x", simulated("poisson")[0], family="poisson")
     posterior = model.fit(seed=0)
     assert (posterior.method, posterior.sampler, "NUTS" in str(posterior)) == ("mcmc", "nuts", True)
@@ -223,14 +224,14 @@ def test_nuts_takes_over_and_says_so(monkeypatch):
 
 @pytest.mark.slow
 def test_if_no_run_passes_its_checks_fit_raises(monkeypatch):
-    monkeypatch.setattr(ladder, "complaint", lambda *arguments: "'x' never mixed")
+    monkeypatch.setattr(fallback, "complaint", lambda *arguments: "'x' never mixed")
     with pytest.raises(blm.FitError, match="fast samplers, 'x' never mixed.*NUTS"):
         blm.glm("y ~ x", simulated("poisson")[0], family="poisson").fit(seed=0, draws=1000)
 
 
 def test_a_run_needs_what_the_manual_says_and_no_more():
     def complaint(ess, r_hat):
-        return ladder.complaint(diagnostics.Health(*np.array([[ess], [ess], [r_hat]])), ["x"], 4000)
+        return fallback.complaint(diagnostics.Health(*np.array([[ess], [ess], [r_hat]])), ["x"], 4000)
 
     assert complaint(1000, 1.01) is None
     assert "999 effective" in complaint(999, 1.0)

@@ -205,7 +205,7 @@ def test_calibration_passes_a_right_fit_and_catches_wrong_ones(monkeypatch):
     right = blm.calibrate(model, simulations=150, seed=0)
     assert (right.verdict, right.failures, len(right.plot().axes)) == ("agree", 0, 3)
     linear = blm.glm("y ~ x", rows, sigma=1, priors={"beta": blm.Normal(0, 2)})
-    ignoring = blm.glm("y ~ x", rows, sigma=1e9, priors={"beta": blm.Normal(0, 2)}).fit()._answer
+    ignoring = blm.glm("y ~ x", rows, sigma=1e9, priors={"beta": blm.Normal(0, 2)}).fit()._result
     monkeypatch.setattr(type(ignoring), "draw", lambda self, count, rng: rng.normal(0, 2, (count, 2)))
     table = blm.calibrate(linear, simulations=150, seed=0).table
     assert table["p_value"]["log likelihood"] < 1e-6 < table["p_value"]["x"]

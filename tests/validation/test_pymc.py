@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 import bayeslm as blm
-from bayeslm.families.gaussian import Gaussian
+from bayeslm.declaration import Priors
+from bayeslm.families.gaussian import GaussianResponse
 from bayeslm.links.probability import Logit, Probit
 from bayeslm.sampling.regression import Regression
-from bayeslm.spec import Priors
 from tests.helpers import regression, simulated
 
 pytestmark = pytest.mark.slow
@@ -114,11 +114,13 @@ def logistic():
 BUGS = {
     "numpy: variance for sd": (
         linear,
-        lambda m: m.setattr("bayeslm.spec.Rows.precision", property(lambda self: self.option("sigma") ** -4)),
+        lambda m: m.setattr("bayeslm.declaration.Rows.precision", property(lambda self: self.option("sigma") ** -4)),
     ),
     "pymc: variance for sd": (
         linear,
-        lambda m: m.setattr(Gaussian, "pymc", lambda self, pm, pt, s, sigma: (pm.Normal, {"mu": s, "sigma": sigma**2})),
+        lambda m: m.setattr(
+            GaussianResponse, "pymc", lambda self, pm, pt, s, sigma: (pm.Normal, {"mu": s, "sigma": sigma**2})
+        ),
     ),
     "numpy: dropped prior": (linear, drop_the_prior),
     "numpy: dropped prior, sampled": (logistic, drop_the_prior),

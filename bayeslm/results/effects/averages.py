@@ -7,14 +7,13 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy import linalg, sparse
 
-from bayeslm import limits, parallel
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import DataError, ModelError
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, limits, parallel
 from bayeslm.results import marginal
 from bayeslm.results.effects.condensing import STRIPS, condensed
 from bayeslm.results.effects.scenarios import Cell, Scenarios
 from bayeslm.results.effects.slopes import derivative, no_slope
-from bayeslm.spec import Rows, Spec
 
 BATCH_CELLS = 2**21  # of a design that is built at once: 16 MB
 TILE_ROWS = 1024  # rows that are evaluated at once, which leaves room for 64 draws in the cache
@@ -24,15 +23,15 @@ SHORTCUT_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Predictors:
+class ReducedRows:
     """Rows without the columns and groups that play no part, ready for many draws."""
 
     rows: Rows
     used: Array  # positions among the coefficients
     integrated: Array | None  # `marginal.products` of the terms whose effects are integrated out
 
-    def __getitem__(self, span: slice) -> "Predictors":
-        return Predictors(self.rows[span], self.used, None if self.integrated is None else self.integrated[:, span])
+    def __getitem__(self, span: slice) -> "ReducedRows":
+        return ReducedRows(self.rows[span], self.used, None if self.integrated is None else self.integrated[:, span])
 
 
 @dataclass(eq=False)
@@ -43,13 +42,13 @@ class Averages:
     """
 
     scenarios: Scenarios
-    spec: Spec  # with any levels that are new in the rows
+    declaration: Declaration  # with any levels that are new in the rows
     theta: Array | None
     _any_slope: bool = field(default=False, init=False)
 
     def compute(self) -> Array:
         strata = [stratum.cells for stratum in self.scenarios.strata]
-        width = len(self.spec.coefficients) + 1 if self.theta is None else len(self.theta)
+        width = len(self.declaration.coefficients) + 1 if self.theta is None else len(self.theta)
         limits.check_draws(width, sum(map(len, strata)), "results")
         found, waiting = [], list[Cell]()
         for cells in strata:
@@ -68,7 +67,7 @@ class Averages:
         return averages
 
     def _undefined(self) -> DataError | ModelError:
-        observation, of = self.spec.observation, self.scenarios.question.of
+        observation, of = self.declaration.observation, self.scenarios.question.of
         if observation.bounded:
             return DataError(
                 f"At some values of {of!r}, some draws put the mean outside the range of the "
@@ -82,18 +81,20 @@ class Averages:
 
     @property
     def _is_linear(self) -> bool:
-        return self.spec.observation.is_identity and not self.spec.observation.bounded
+        return self.declaration.observation.is_identity and not self.declaration.observation.bounded
 
     @cached_property
     def _integrated(self) -> list[int]:
         """The grouping factors whose effects are integrated out. Under the identity link that leaves nothing."""
-        if self.scenarios.question.groups != "population" or self.spec.observation.is_identity:
+        if self.scenarios.question.groups != "population" or self.declaration.observation.is_identity:
             return []
-        return [position for position in range(len(self.spec.groups)) if not self.scenarios.applies(position)]
+        return [position for position in range(len(self.declaration.groups)) if not self.scenarios.applies(position)]
 
     @property
     def _batch_rows(self) -> int:
-        return BATCH_CELLS // (len(self.spec.coefficients) + 8)  # a row costs about eight numbers besides its design
+        return BATCH_CELLS // (
+            len(self.declaration.coefficients) + 8
+        )  # a row costs about eight numbers besides its design
 
     def _batches(self, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
         start, rows = 0, 0
@@ -150,15 +151,15 @@ class Averages:
         weights, constant = averaging @ rows.X, (averaging @ rows.offset)[:, None]
         if self.theta is None:
             return np.hstack([weights, constant])
-        found = weights @ self.spec.beta(self.theta).T + constant
-        for position, (group, effects) in enumerate(zip(rows.groups, self.spec.effects(self.theta))):
+        found = weights @ self.declaration.beta(self.theta).T + constant
+        for position, (group, effects) in enumerate(zip(rows.groups, self.declaration.effects(self.theta))):
             if self.scenarios.applies(position):
                 for values, by_level in zip(group.values.T, effects.transpose(1, 2, 0)):
                     places = np.arange(len(rows)), group.level
                     found += (averaging @ sparse.csr_array((values, places), (len(rows), len(by_level)))) @ by_level
         return found
 
-    def _predictors(self, rows: Rows, others: Rows) -> Predictors:
+    def _predictors(self, rows: Rows, others: Rows) -> ReducedRows:
         """`others` gives the second factor of the integrated terms' products: `rows` again, for their variance."""
         used, integrated = np.flatnonzero(rows.X.any(axis=0)), None
         if self._integrated:
@@ -166,11 +167,11 @@ class Averages:
             integrated = marginal.products(kept, [group.values for group in others.groups])
         applied = self.scenarios.without_unused_groups(rows)
         groups = applied.groups if any(group.values.any() for group in applied.groups) else ()
-        return Predictors(replace(rows, X=rows.X[:, used], groups=groups), used, integrated)
+        return ReducedRows(replace(rows, X=rows.X[:, used], groups=groups), used, integrated)
 
     @cached_property
     def _covariances(self) -> Array:
-        return marginal.covariances(self.spec, self._draws)
+        return marginal.covariances(self.declaration, self._draws)
 
     @property
     def _draws(self) -> Array:
@@ -180,21 +181,25 @@ class Averages:
     def _draw_spans(self, width: int) -> list[slice]:
         return parallel.spans(len(self._draws), max(parallel.BLOCK_CELLS // width, 4))
 
-    def _at(self, predictors: Predictors, draws: slice) -> tuple[Array, Array | None]:
+    def _at(self, predictors: ReducedRows, draws: slice) -> tuple[Array, Array | None]:
         """The linear predictor (m, n), and the variance of the effects that are integrated out."""
         theta = self._draws[draws]
-        eta = predictors.rows.predictor(self.spec.beta(theta)[:, predictors.used], self.spec.effects(theta))
+        eta = predictors.rows.predictor(
+            self.declaration.beta(theta)[:, predictors.used], self.declaration.effects(theta)
+        )
         return eta, None if predictors.integrated is None else self._covariances[draws] @ predictors.integrated
 
     def _response(self, eta: Array, variance: Array | None, change: tuple[Array, Array | None] | None) -> Array:
         if change is None:
-            return marginal.mean(self.spec.observation, eta, variance)
+            return marginal.mean(self.declaration.observation, eta, variance)
         d_eta, half = change
-        return marginal.slope(self.spec.observation, eta, variance, d_eta, np.zeros(1) if half is None else 2 * half)
+        return marginal.slope(
+            self.declaration.observation, eta, variance, d_eta, np.zeros(1) if half is None else 2 * half
+        )
 
     def _by_shortcut(self, cells: Sequence[Cell]) -> Array | None:
         """One pass over the rows for all the values of `of`, where the formula and the link allow it."""
-        scenarios, observation, first = self.scenarios, self.spec.observation, cells[0]
+        scenarios, observation, first = self.scenarios, self.declaration.observation, cells[0]
         if len(cells) < SHORTCUT_VALUES or len(first.members) * len(cells) < SHORTCUT_ROWS or len(first.members) < 2:
             return None
         moving = {scenarios.question.of, *scenarios.nesting.factors}
@@ -215,7 +220,7 @@ class Averages:
 
     def _by_shifts(self, first: Cell, stand_ins: Sequence[Cell]) -> Array | None:
         """Where `of` moves every row's predictor by the same amount, a few nodes can stand for all the rows."""
-        link, rows = self.spec.observation.link.name, self.scenarios.rows(self.scenarios.stack([first]))
+        link, rows = self.declaration.observation.link.name, self.scenarios.rows(self.scenarios.stack([first]))
         base = self._predictors(rows, rows)
         if link != "log" and base.integrated is not None and np.ptp(base.integrated, axis=1).any():
             return None

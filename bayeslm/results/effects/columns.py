@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pandas as pd
 
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.array_readers import MatrixReader, as_matrix
 from bayeslm.frames.labels import in_order, plain, tidy
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array
 from bayeslm.results.new_rows import NewRows
-from bayeslm.spec import Rows, Spec
 
 if TYPE_CHECKING:
     from bayeslm.frames.formula_reader import FormulaReader
@@ -29,18 +29,18 @@ class Columns(ABC):
     predictors: list[str]  # the columns that a term or an offset uses
     grouping: list[list[str]]  # for each grouping factor, the columns that make its levels
 
-    def __init__(self, spec: Spec, reader: Reader) -> None:
-        self.spec, self.reader, self.fitted = spec, reader, spec.data.rows("This")
+    def __init__(self, declaration: Declaration, reader: Reader) -> None:
+        self.declaration, self.reader, self.fitted = declaration, reader, declaration.data.rows("This")
 
     @staticmethod
-    def of(spec: Spec, reader: Reader) -> "Columns":
-        if spec.variable != "beta":
+    def of(declaration: Declaration, reader: Reader) -> "Columns":
+        if declaration.variable != "beta":
             raise ModelError(
-                f"This needs predictors, and the model has only {spec.variable!r}. Use summary() or predict()."
+                f"This needs predictors, and the model has only {declaration.variable!r}. Use summary() or predict()."
             )
         if isinstance(reader, MatrixReader):
-            return _MatrixColumns(spec, reader)
-        return _FormulaColumns(spec, cast("FormulaReader", reader))
+            return _MatrixColumns(declaration, reader)
+        return _FormulaColumns(declaration, cast("FormulaReader", reader))
 
     @abstractmethod
     def rows(self, values: Mapping[str, Array], length: int, options: Mapping[str, float]) -> Rows:
@@ -57,7 +57,7 @@ class Columns(ABC):
     def read(self, frame: pd.DataFrame, offset: Array | float | None, *, groups: bool) -> NewRows:
         """Other rows as `predict` reads them, with its checks, but per trial and per unit exposure."""
         options = {**self.per_unit({}), "offset": offset}
-        return NewRows.read(self.spec, replace(self.reader, options={}), (frame,), options, groups=groups)
+        return NewRows.read(self.declaration, replace(self.reader, options={}), (frame,), options, groups=groups)
 
     def as_frame(self, data: object) -> object:
         """Other rows with named columns."""
@@ -105,8 +105,8 @@ class Columns(ABC):
 
 
 class _MatrixColumns(Columns):
-    def __init__(self, spec: Spec, reader: MatrixReader) -> None:
-        super().__init__(spec, reader)
+    def __init__(self, declaration: Declaration, reader: MatrixReader) -> None:
+        super().__init__(declaration, reader)
         self.values = dict(zip(reader.names, self.fitted.X.T))
         self.predictors, self.grouping = list(reader.names), []
 
@@ -132,11 +132,11 @@ class _FormulaColumns(Columns):
     # The name of a column of zeros. As a grouping column it lets a predictor that also groups take any value.
     ONE_LEVEL = "(one level)"
 
-    def __init__(self, spec: Spec, reader: "FormulaReader") -> None:
+    def __init__(self, declaration: Declaration, reader: "FormulaReader") -> None:
         from bayeslm.frames.expression_parser import Name, columns_of
         from bayeslm.frames.formula_parser import label
 
-        super().__init__(spec, reader)
+        super().__init__(declaration, reader)
         formula = reader.formula
         factors = {label(term.factor): term.factor for term in formula.groups}
         self.values = reader.frame(self.fitted)

@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayeslm import limits, parallel
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
 from bayeslm.errors import ModelError, listing
-from bayeslm.numerics import Array, interval_levels
+from bayeslm.numerics import Array, interval_levels, limits, parallel
 from bayeslm.results import summary
 from bayeslm.results.captioned import Captioned, percent
 from bayeslm.results.effects import captions
@@ -29,9 +28,9 @@ class Effects:
     """`draws` gives the parameters' draws, if they are needed. `seed` is for the effects of new group levels."""
 
     def __init__(
-        self, answer: Answer, columns: Columns, question: Question, draws: Callable[[], Array], seed: int
+        self, result: ModelResult, columns: Columns, question: Question, draws: Callable[[], Array], seed: int
     ) -> None:
-        self.answer, self.question = answer, question.completed(columns)
+        self.result, self.question = result, question.completed(columns)
         self.scenarios = Scenarios(columns, self.question)
         self._theta, self._seed = draws, seed
         self.index, self._cells, self._references = self._results()
@@ -84,8 +83,8 @@ class Effects:
     def _by_draw(self) -> Array:
         new, theta = self.scenarios.new_rows, self._theta()
         if new is None:
-            return Averages(self.scenarios, self.answer.spec, theta).compute()
-        return Averages(self.scenarios, new.spec, new.extend(theta, self._seed)).compute()
+            return Averages(self.scenarios, self.result.declaration, theta).compute()
+        return Averages(self.scenarios, new.declaration, new.extend(theta, self._seed)).compute()
 
     def draws(self) -> Captioned:
         limits.check_draws(self._by_draw.shape[1], len(self.index), "results")
@@ -95,13 +94,15 @@ class Effects:
 
     def estimates(self, prob: float) -> pd.DataFrame:
         """The columns of `table`, then each result's median, and whether its tails are heavy."""
-        levels, exact = np.append(interval_levels(prob), 0.5), self.answer.exact
+        levels, exact = np.append(interval_levels(prob), 0.5), self.result.exact
         in_closed_form = exact is not None and self.question.kind != "ratio"
-        averages = Averages(self.scenarios, self.answer.spec, None).compute() if in_closed_form else self._by_draw
+        averages = (
+            Averages(self.scenarios, self.result.declaration, None).compute() if in_closed_form else self._by_draw
+        )
 
         def some(span: slice) -> Array:
             found = self._compared(averages, span)
-            if in_closed_form and (known := self.answer.linear(found[:, :-1])) is not None:
+            if in_closed_form and (known := self.result.linear(found[:, :-1])) is not None:
                 # A combination with no weights is its constant, which a distribution of scale 0 gives as nan.
                 quantiles = np.where(found[:, :-1].any(axis=1), known.ppf(levels[:, None]), 0) + found[:, -1]
                 return np.vstack([known.mean() + found[:, -1], known.std(), quantiles, np.zeros(len(found))])

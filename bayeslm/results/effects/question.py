@@ -82,10 +82,10 @@ class Question:
             raise ModelError(f"A {kind} needs {least} or more values that {self.of!r} can take; got {self.values!r}.")
 
     def _groups(self, columns: Columns, *, average: bool) -> Groups:
-        observation, groups = columns.spec.observation, self.groups
+        observation, groups = columns.declaration.observation, self.groups
         if not (isinstance(groups, bool | np.bool_ | None) or (isinstance(groups, str) and groups == "population")):
             raise ModelError(f"groups must be 'population', True or False; got {groups!r}.")
-        if not columns.spec.groups:
+        if not columns.declaration.groups:
             return False
         if groups is None and average:
             return "population" if marginal.can_integrate(observation) else True

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayeslm.declaration import Membership, Rows
 from bayeslm.errors import DataError, ModelError
 from bayeslm.numerics import Array
 from bayeslm.results.effects.columns import Columns, Label, coded
@@ -15,7 +16,6 @@ from bayeslm.results.effects.nesting import Nesting
 from bayeslm.results.effects.population import Population, fitted_rows, other_rows
 from bayeslm.results.effects.question import Question
 from bayeslm.results.new_rows import NewRows
-from bayeslm.spec import Membership, Rows
 
 GRID_POINTS = 50
 FEW_VALUES = 6  # `by` takes a number with more values than this at its quartiles

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslm.declaration import Membership, Rows
 from bayeslm.errors import ModelError
 from bayeslm.results.effects.population import Population
 from bayeslm.results.effects.scenarios import Scenarios
-from bayeslm.spec import Membership, Rows
 
 STEP = 1e-5  # in sds of the column; near the cube root of the rounding error, which is best for a central difference
 AGREEMENT = 0.02  # between steps of two sizes; at a jump or an infinite slope they differ by far more

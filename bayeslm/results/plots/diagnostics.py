@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage, special
 
-from bayeslm import progress
-from bayeslm.answer import Answer, Exact
-from bayeslm.domains import REAL, UNIT
+from bayeslm.contract import Exact, ModelResult
+from bayeslm.declaration import Data, Declaration
+from bayeslm.density.simulate import stated_prior_draws
 from bayeslm.errors import FitError, ModelError
-from bayeslm.numerics import Array, interval_levels
+from bayeslm.numerics import Array, interval_levels, progress
+from bayeslm.numerics.domains import REAL, UNIT
 from bayeslm.results.captioned import percent
 from bayeslm.results.plots.figures import MOST_PANELS, MOST_POINTS, axes_or_new, literal, panels, positions
-from bayeslm.spec import Data, Spec
-from bayeslm.spec.simulate import stated_prior_draws
 
 
 def _smooth_density(draws: Array, grid: Array) -> Array:
@@ -25,31 +24,37 @@ def _smooth_density(draws: Array, grid: Array) -> Array:
     return ndimage.gaussian_filter1d(counts / len(draws) / (grid[1] - grid[0]), np.clip(width, 1, len(grid) / 2))
 
 
-def prior_posterior(answer: Answer, names: Any, rng: np.random.Generator) -> Any:
-    spec = answer.spec
-    chosen = positions(names, spec.names, spec.population[:MOST_PANELS])
-    low, high = answer.quantile(np.array([0.002, 0.998]))
-    own = dict(zip(spec.coefficients, spec.priors.own)) | spec.priors.others
-    supports = [getattr(own.get(name), "support", UNIT if spec.variable == "p" else REAL) for name in spec.names]
+def prior_posterior(result: ModelResult, names: Any, rng: np.random.Generator) -> Any:
+    declaration = result.declaration
+    chosen = positions(names, declaration.names, declaration.population[:MOST_PANELS])
+    low, high = result.quantile(np.array([0.002, 0.998]))
+    own = dict(zip(declaration.coefficients, declaration.priors.own)) | declaration.priors.others
+    supports = [
+        getattr(own.get(name), "support", UNIT if declaration.variable == "p" else REAL) for name in declaration.names
+    ]
     first = np.maximum(low - (high - low) * 0.6, [support.low for support in supports])
     last = np.minimum(high + (high - low) * 0.6, [support.high for support in supports])
-    correlations = np.char.startswith(spec.names, "corr(")
+    correlations = np.char.startswith(declaration.names, "corr(")
     first = np.where(correlations, np.maximum(first, -1), first)
     last = np.where(correlations, np.minimum(last, 1), last)
     grids = np.linspace(first, last, 302)[1:-1]
-    curves = np.exp(answer.marginals.logpdf(grids)) if isinstance(answer, Exact) else None
-    drawn = stated_prior_draws(spec, max(2_000_000 // len(spec.names), 2000), rng) if spec.priors.proper else None
+    curves = np.exp(result.marginals.logpdf(grids)) if isinstance(result, Exact) else None
+    drawn = (
+        stated_prior_draws(declaration, max(2_000_000 // len(declaration.names), 2000), rng)
+        if declaration.priors.proper
+        else None
+    )
     figure, axes = panels(len(chosen))
     for ax, i in zip(axes, chosen):
-        grid, prior = grids[:, i], own.get(spec.names[i])
-        curve = _smooth_density(answer.draws[:, i], grid) if curves is None else curves[:, i]  # type: ignore[attr-defined]
+        grid, prior = grids[:, i], own.get(declaration.names[i])
+        curve = _smooth_density(result.draws[:, i], grid) if curves is None else curves[:, i]  # type: ignore[attr-defined]
         ax.fill_between(grid, curve, alpha=0.35, color="C0", linewidth=0, label="posterior")
         ax.plot(grid, curve, color="C0")
         if hasattr(prior, "support") and prior.proper:  # type: ignore[union-attr]
             ax.plot(grid, np.exp(prior.log_density(grid)), "C1--", label="prior")  # type: ignore[union-attr]
         elif drawn is not None:
             ax.plot(grid, _smooth_density(drawn[:, i], grid), "C1--", label="prior")
-        ax.set(title=literal(spec.names[i]), yticks=[], ylim=(0, 1.15 * np.nanmax(curve[np.isfinite(curve)])))
+        ax.set(title=literal(declaration.names[i]), yticks=[], ylim=(0, 1.15 * np.nanmax(curve[np.isfinite(curve)])))
         ax.spines["left"].set_visible(False)
     figure.legend(
         *max((ax.get_legend_handles_labels() for ax in axes), key=lambda pair: len(pair[0])),
@@ -76,13 +81,15 @@ def residuals(fitted: pd.Series, standardised: pd.Series) -> Any:
     return figure
 
 
-def learning(spec: Spec, refit: Callable[[Spec], Answer], name: str | None, prob: float, ax: Any) -> Any:
-    (position,) = positions(name, spec.names, spec.coefficients[-1:] or spec.names[:1])
-    rows, levels = spec.data.rows("plot_learning()"), np.append(interval_levels(prob), 0.5)
+def learning(
+    declaration: Declaration, refit: Callable[[Declaration], ModelResult], name: str | None, prob: float, ax: Any
+) -> Any:
+    (position,) = positions(name, declaration.names, declaration.coefficients[-1:] or declaration.names[:1])
+    rows, levels = declaration.data.rows("plot_learning()"), np.append(interval_levels(prob), 0.5)
     counts, found = np.unique(np.geomspace(1, len(rows), 20).round().astype(int)), {}
     for step, count in enumerate(counts):
         try:
-            found[count] = refit(replace(spec, data=Data([rows[:count]]))).quantile(levels)[:, position]
+            found[count] = refit(replace(declaration, data=Data([rows[:count]]))).quantile(levels)[:, position]
         except (ModelError, FitError):  # too few rows as yet for a proper posterior
             continue
         progress.report(step + 1, len(counts))
@@ -90,7 +97,7 @@ def learning(spec: Spec, refit: Callable[[Spec], Answer], name: str | None, prob
     ax.fill_between(list(found), lower, upper, color="C0", alpha=0.35, linewidth=0, label=f"{percent(prob)} interval")
     ax.vlines(list(found), lower, upper, color="C0", linewidth=0.8)
     ax.plot(list(found), median, "C0.-", label="median")
-    ax.set(xscale="log", xlabel="rows seen", ylabel=literal(spec.names[position]))
+    ax.set(xscale="log", xlabel="rows seen", ylabel=literal(declaration.names[position]))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.legend(frameon=False)
     return ax

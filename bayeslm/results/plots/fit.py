@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayeslm.domains import UNIT
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array, interval_levels, weighted_quantiles
+from bayeslm.numerics.domains import UNIT
 from bayeslm.results.captioned import percent
 from bayeslm.results.effects import captions
 from bayeslm.results.effects.columns import Columns, Label, positions
@@ -18,7 +18,7 @@ from bayeslm.results.effects.scenarios import Scenarios
 from bayeslm.results.new_rows import NewRows
 from bayeslm.results.plots.canvas import Canvas, Series, Style, series_of
 from bayeslm.results.plots.figures import MOST_POINTS
-from bayeslm.results.prediction import Predictor
+from bayeslm.results.prediction import Forecaster
 
 CURVE_POINTS = 100
 AVERAGED_CELLS = 2_000_000  # rows x draws for each point of an averaged curve; more would not show
@@ -29,17 +29,17 @@ ROWS_IN_A_BIN = 15  # at least, where the data allow; a proportion of fewer is m
 
 
 def plot(
-    predictor: Predictor, draws: Callable[[], Array], x: str | None, by: str | None, prob: float, ax: Axes | None
+    predictor: Forecaster, draws: Callable[[], Array], x: str | None, by: str | None, prob: float, ax: Axes | None
 ) -> Axes:
-    columns = Columns.of(predictor.answer.spec, predictor.reader)
+    columns = Columns.of(predictor.result.declaration, predictor.reader)
     x = _first_varying(columns, by) if x is None else x
-    fitted, family = columns.fitted, columns.spec.observation.family
+    fitted, family = columns.fitted, columns.declaration.observation.family
     binary = bool(family.discrete and family.domain is UNIT and np.all(fitted.option("trials") == 1))
     observations: list[Series] = []
     if binary:
         # A typical row's curve can lie far from every observed proportion, so this one is averaged over the rows.
         question = _on_grid(columns, Question(x, "prediction", by=by, average=True, groups=True))
-        effects = Effects(predictor.answer, columns, question, lambda: _thinned(draws(), len(fitted)), predictor.seed)
+        effects = Effects(predictor.result, columns, question, lambda: _thinned(draws(), len(fitted)), predictor.seed)
         scenarios, means = effects.scenarios, series_of(effects.estimates(prob), "mean")
     else:
         scenarios = Scenarios(columns, _on_grid(columns, Question(x, "prediction", by=by, options=_sizes(columns))))
@@ -55,7 +55,11 @@ def plot(
         canvas.estimate(mean, style, None if by else f"{percent(prob)} for the mean")
     if observations:
         _cut_off_bands(canvas, _response(columns), family.domain.low)
-    quantity = f"proportion of {columns.spec.response}" if binary else columns.spec.response + captions.unit(fitted, {})
+    quantity = (
+        f"proportion of {columns.declaration.response}"
+        if binary
+        else columns.declaration.response + captions.unit(fitted, {})
+    )
     return canvas.finish(x, quantity, _caption(canvas, scenarios, prob, binary=binary), by)
 
 
@@ -104,12 +108,12 @@ def _on_grid(columns: Columns, question: Question) -> Question:
     return replace(question, values=columns.grid(question.of, points))
 
 
-def _predictions(predictor: Predictor, scenarios: Scenarios, prob: float) -> tuple[list[Series], list[Series]]:
+def _predictions(predictor: Forecaster, scenarios: Scenarios, prob: float) -> tuple[list[Series], list[Series]]:
     """For each stratum: the mean with its interval, and with that of a new observation."""
-    spec, options = predictor.answer.spec, scenarios.question.options
+    declaration, options = predictor.result.declaration, scenarios.question.options
     cells = [cell for stratum in scenarios.strata for cell in stratum.cells]
     rows = scenarios.without_unused_groups(scenarios.rows(scenarios.stack(cells)))
-    values = predictor.values(NewRows(rows, None, spec, spec), interval_levels(prob))
+    values = predictor.values(NewRows(rows, None, declaration, declaration), interval_levels(prob))
     values = values[:6] / (options.get("trials", 1) * options.get("exposure", 1))
     means, observations = [], []
     ends = np.cumsum([len(stratum.cells) for stratum in scenarios.strata])

@@ -1,0 +1,1 @@
+"""Maximum likelihood: the engine behind `Model.mle`."""

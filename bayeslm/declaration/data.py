@@ -1,0 +1,104 @@
+"""All the rows of a model: blocks in memory, partitions elsewhere, or both."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Any, Protocol
+
+from bayeslm.declaration.rows import Rows, join
+from bayeslm.errors import ModelError
+from bayeslm.numerics.linalg import Summary
+
+GAUSSIAN = "gaussian summary"
+
+
+class Remote(Protocol):
+    """Rows that are not in this process."""
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]: ...
+
+
+class Absent:
+    """Partitioned rows that stayed behind when their posterior was saved."""
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]:
+        raise ModelError(
+            "This needs the fitted rows, but they were partitioned and are not in the saved file. "
+            "Declare the model on the data again."
+        )
+
+
+class Data:
+    """Engines see rows only through `map` and `statistic`, so data in memory is the case of one partition."""
+
+    def __init__(self, parts: Sequence[Rows | Remote], statistics: dict[str, Any] | None = None) -> None:
+        self._chain: Any = None  # a linked list, which posteriors share with those updated from them
+        for part in parts:
+            self._chain = (self._chain, part)
+        self.statistics = statistics or {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Data, (self.parts, self.statistics)
+
+    def extended(self, part: Rows | Remote, name: str = "", carry: Callable[[Rows], Any] | None = None) -> "Data":
+        """These rows and more, at a cost that does not depend on these. The statistic `name` is kept current."""
+        data = Data([])
+        data._chain = (self._chain, part)
+        if carry is not None:
+            added = [carry(part)] if isinstance(part, Rows) else part.map(carry)
+            data.statistics[name] = sum(added, self.statistic(name, carry))
+        return data
+
+    @cached_property
+    def parts(self) -> list[Rows | Remote]:
+        parts, link = [], self._chain
+        while link is not None:
+            link, part = link
+            parts.append(part)
+        local = [part for part in reversed(parts) if isinstance(part, Rows)]
+        return [part for part in reversed(parts) if not isinstance(part, Rows)] + ([join(local)] if local else [])
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.parts[0], Rows)
+
+    def rows(self, purpose: str) -> Rows:
+        if not isinstance(rows := self.parts[0], Rows):
+            raise ModelError(
+                f"{purpose} needs all rows in one process, and partitioned rows are never gathered. "
+                "Declare the model on a sample that fits in memory, such as frame.sample(frac=0.01).compute()."
+            )
+        return rows
+
+    def map[R](self, work: Callable[[Rows], R]) -> list[R]:
+        """One pass: `work` on each partition that has rows, in order."""
+        return [
+            result for part in self.parts for result in ([work(part)] if isinstance(part, Rows) else part.map(work))
+        ]
+
+    def total(self, work: Callable[[Rows], Any]) -> Any:
+        """One pass: the sum of what `work` returns, entry by entry for tuples."""
+        results = self.map(work)
+        if isinstance(results[0], tuple):
+            return tuple(reduce(operator.add, column) for column in zip(*results))
+        return reduce(operator.add, results)
+
+    def statistic(self, name: str, work: Callable[[Rows], Any]) -> Any:
+        """`total(work)`, remembered under a name."""
+        if name not in self.statistics:
+            self.statistics[name] = self.total(work)
+        return self.statistics[name]
+
+    @property
+    def gaussian_summary(self) -> Summary:
+        return self.statistic(GAUSSIAN, Rows.gaussian_summary)
+
+    @cached_property
+    def censored_count(self) -> float:
+        """Repeats included."""
+        return float(self.total(lambda rows: rows.total(rows.option("censored"))))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all rows can still be read."""
+        return not any(isinstance(part, Absent) for part in self.parts)

@@ -1,0 +1,184 @@
+"""A block of rows as numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array, limits, linalg
+
+# Each row option, with the value that it has when it is not given.
+OPTIONS = {
+    "offset": 0.0,
+    "exposure": 1.0,
+    "trials": 1.0,
+    "sigma": 1.0,
+    "var_weights": 1.0,
+    "freq_weights": 1.0,
+    "censored": 0.0,
+}
+
+
+class Membership(NamedTuple):
+    """Each row's level (n,) of a grouping factor, and the values (n, q) that the level's effects multiply."""
+
+    level: Array
+    values: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    X: Array  # (n, p)
+    y: Array  # (n,); nan in rows to be predicted
+    options: dict[str, Any] = field(default_factory=dict)  # each a number or (n,)
+    groups: tuple[Membership, ...] = ()
+    noise_cov: Array | None = None
+    labels: Any = None  # the caller's index, if it is not 0, 1, 2, ...
+    source: dict[str, Any] = field(default_factory=dict)  # the frame's used columns, unless X holds them
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, which: Any) -> "Rows":
+        """Some of the rows, without their labels and source columns."""
+        return Rows(
+            self.X[which],
+            self.y[which],
+            {name: value[which] if np.ndim(value) else value for name, value in self.options.items()},
+            tuple(Membership(group.level[which], group.values[which]) for group in self.groups),
+            None if self.noise_cov is None else self.noise_cov[which][:, which],
+        )
+
+    def option(self, name: str) -> Any:
+        return self.options.get(name, OPTIONS[name])
+
+    @property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(len(self)) if self.labels is None else self.labels
+
+    @cached_property
+    def offset(self) -> Any:
+        """What is added to X beta: the offset and the log of the exposure."""
+        return self.option("offset") + np.log(self.option("exposure"))
+
+    @property
+    def repeats(self) -> Array | None:
+        counts = self.options.get("freq_weights")
+        return None if counts is None else np.broadcast_to(counts, len(self))
+
+    @property
+    def precision(self) -> Any:
+        return self.option("var_weights") / self.option("sigma") ** 2
+
+    @property
+    def noise_variance(self) -> Any:
+        """Of each row, at sigma = 1."""
+        return 1 / self.precision if self.noise_cov is None else self.noise_cov.diagonal()
+
+    def total(self, values: Any) -> Any:
+        """Sum values (..., n) over the rows, repeats included."""
+        if np.shape(values)[-1:] != (len(self),):
+            values = np.broadcast_to(values, (*np.shape(values)[:-1], len(self)))
+        return values.sum(-1) if self.repeats is None else values @ self.repeats
+
+    def predictor(self, beta: Array, effects: Sequence[Array] = ()) -> Array:
+        """The linear predictor (m, n) for coefficients (m, p) and each factor's effects (m, q, levels)."""
+        eta = beta @ self.X.T
+        if "offset" in self.options or "exposure" in self.options:
+            eta += self.offset
+        for group, effect in zip(self.groups, effects):
+            for column, values in enumerate(group.values.T):
+                eta += effect[:, column, group.level] * values
+        return eta
+
+    @cached_property
+    def unweighted_summary(self) -> linalg.Summary:
+        return linalg.Summary.of(self.X, self.y - self.offset, None, self.repeats)
+
+    def gaussian_summary(self) -> linalg.Summary:
+        """The rows of a linear model, whitened by their known noise."""
+        if self.noise_cov is not None:
+            root = linalg.whitener(self.noise_cov)
+            summary = linalg.Summary.of(root @ self.X, root @ (self.y - self.offset))
+            return replace(summary, log_precision=2 * linalg.log_det(root))
+        precision = self.precision
+        if np.ndim(precision):
+            return linalg.Summary.of(self.X, self.y - self.offset, precision, self.repeats)
+        plain = self.unweighted_summary
+        return linalg.Summary(
+            plain.shift, plain.triangle * precision**0.5, plain.count, plain.count * np.log(precision)
+        )
+
+    def expanded(self) -> "Rows":
+        """The rows with each repeat written out."""
+        if self.repeats is None:
+            return self
+        if (total := self.repeats.sum()) > limits.REPEATS:
+            raise ModelError(f"This writes out all {total:,.0f} repeats; the limit is {limits.REPEATS:,}. Use trials=.")
+        rows = self[np.repeat(np.arange(len(self)), self.repeats.astype(int))]
+        del rows.options["freq_weights"]
+        return rows
+
+    @property
+    def distinct(self) -> "Rows":
+        """Equal rows merged into one with a repeat count, where that saves work. Sums over rows stay the same."""
+        return self if self._merged is None else self._merged
+
+    @cached_property
+    def _merged(self) -> "Rows | None":
+        if len(self) < 32 or self.groups or self.noise_cov is not None:
+            return None
+        others = [self.y, *(v for name, v in self.options.items() if np.ndim(v) and name != "freq_weights")]
+        mix = np.sqrt(np.arange(2.0, 2 + self.X.shape[1] + len(others)) + np.pi)
+        keys = self.X @ mix[len(others) :] + sum(weight * column for weight, column in zip(mix, others))
+        ordered = np.sort(keys)
+        if np.count_nonzero(ordered[1:] != ordered[:-1]) > 0.8 * len(self):
+            return None
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        twin = first[inverse]
+        if not all(np.array_equal(column, column[twin]) for column in (*self.X.T, *others)):
+            return None  # different rows shared a key
+        merged = self[first]
+        merged.options["freq_weights"] = np.bincount(inverse, self.repeats).astype(float)
+        return merged
+
+    @cached_property
+    def responses(self) -> "Rows":
+        """The distinct rows when the predictors are ignored: enough for terms that do not involve the mean."""
+        kept = {name: value for name, value in self.options.items() if name not in ("offset", "exposure")}
+        return Rows(self.X[:, :0], self.y, kept).distinct
+
+
+def join(blocks: Sequence[Rows]) -> Rows:
+    """The blocks one below the other."""
+    if len(blocks) == 1:
+        return blocks[0]
+    limits.check_design(sum(map(len, blocks)), blocks[0].X.shape[1])
+    options = {}
+    for name in OPTIONS:
+        values = [block.option(name) for block in blocks]
+        if not any(name in block.options for block in blocks):
+            continue
+        same = not any(map(np.ndim, values)) and len(set(values)) == 1
+        spread = (np.broadcast_to(value, len(block)) for value, block in zip(values, blocks))
+        options[name] = values[0] if same else np.concatenate(list(spread))
+    noise_cov = None
+    if any(block.noise_cov is not None for block in blocks):
+        parts = [np.eye(len(b)) / b.precision if b.noise_cov is None else b.noise_cov for b in blocks]
+        noise_cov = block_diag(*parts)
+        options = {name: value for name, value in options.items() if name not in ("sigma", "var_weights")}
+    labelled = any(block.labels is not None for block in blocks)
+    return Rows(
+        np.concatenate([block.X for block in blocks]),
+        np.concatenate([block.y for block in blocks]),
+        options,
+        tuple(Membership(*map(np.concatenate, zip(*parts))) for parts in zip(*(block.groups for block in blocks))),
+        noise_cov,
+        blocks[0].index.append([block.index for block in blocks[1:]]) if labelled else None,
+        {name: np.concatenate([block.source[name] for block in blocks]) for name in blocks[0].source},
+    )

@@ -1,0 +1,296 @@
+"""The Gaussian core: rows reduced to a triangle that can be merged, with the digits of a Householder QR."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from bayeslm.errors import ModelError
+from bayeslm.numerics import Array, parallel
+
+RANK_TOLERANCE = 1e-12  # on columns of unit length; NIST's Filip, which has full rank, reaches 2e-10
+GRAM_INFLATION = 1e6  # AᵀA magnifies rounding by the sum of the variance inflation factors; past this, QR is used
+FEW_COLUMNS = 64  # up to here, looking for empty rows in a triangle costs more than it can save
+
+
+def absorb(triangle: Array, rows: Array, *, upper: bool = False) -> Array:
+    """The upper triangle T with TᵀT = triangleᵀ triangle + rowsᵀ rows. Rows that are `upper` cost a third."""
+    if not rows.size:
+        return triangle
+    if len(triangle) > FEW_COLUMNS and not triangle[-1, -1]:
+        filled = triangle.any(axis=1)
+        if np.count_nonzero(filled) + len(rows) < len(triangle):
+            # An update would fill the empty rows with rounding errors, and hide from later steps how few rows count.
+            return _r_factor(np.vstack([triangle[filled], rows]))
+    block = min(len(triangle), 8 if min(rows.shape) < 200 else 32)
+    return lapack.dtpqrt(len(rows) * upper, block, triangle, rows)[0]
+
+
+def _householder(matrix: Array) -> tuple[Array, Array]:
+    """LAPACK's recursive QR, which on thousands of columns takes half the time of the one that NumPy calls.
+
+    It runs on one thread, as do the other factorisations for wide designs. Their many small steps each wait for all
+    threads: on a busy machine a 300 x 2,600 fit took 37 s on two threads, and 7 s on one.
+    """
+    with parallel.serial_blas():
+        return lapack.dgeqrt(min(*matrix.shape, 128), matrix)[:2]
+
+
+def _r_factor(rows: Array) -> Array:
+    """The square R factor, whose rows past the number of `rows` are zeros."""
+    size = rows.shape[1]
+    triangle = np.zeros((size, size), order="F")
+    triangle[: len(rows)] = np.triu(_householder(rows)[0][:size])
+    return triangle
+
+
+def times_basis(matrix: Array, columns: Array) -> Array:
+    """matrix Q, for the orthogonal Q (p, p) whose first k columns span `columns` (p, k). It costs O(k p²)."""
+    with parallel.serial_blas():
+        return lapack.dgemqrt(*_householder(columns), matrix, side="R")[0] if columns.size else matrix.copy()
+
+
+def triangulate(rows: Array) -> Array:
+    """The square upper triangle T with TᵀT = rowsᵀ rows."""
+    return absorb(np.zeros((rows.shape[1],) * 2), rows)
+
+
+def solve_upper(triangle: Array, right: Array) -> Array:
+    return lapack.dtrtrs(triangle, right)[0] if triangle.size else right
+
+
+def times_upper(matrix: Array, triangle: Array) -> Array:
+    # This and `gram` stay with SciPy's BLAS: its threads and NumPy's slow each other when calls alternate.
+    return blas.dtrmm(1.0, triangle, matrix, side=1) if matrix.size else matrix
+
+
+def gram(matrix: Array) -> Array:
+    return blas.dgemm(1.0, matrix, matrix, trans_a=True) if matrix.size else matrix.T @ matrix
+
+
+def invert_upper(triangle: Array) -> Array:
+    return lapack.dtrtri(triangle)[0] if triangle.size else triangle
+
+
+def log_det(triangle: Array) -> float:
+    return float(np.log(np.abs(triangle.diagonal())).sum())
+
+
+def column_lengths(matrix: Array) -> Array:
+    """Euclidean lengths, with 1 for a column of zeros, so that one can divide by them."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+    return np.where(lengths > 0, lengths, 1.0)
+
+
+def filled_rows(matrix: Array) -> Array:
+    """The rows that are not all zeros. The triangle of a wide design has no more of them than the design has rows."""
+    return matrix[matrix.any(axis=1)]
+
+
+def _is_clearly_regular(scaled: Array) -> bool:
+    return not scaled.size or bool(scaled.diagonal().all() and lapack.dtrcon(scaled)[0] > 1e3 * RANK_TOLERANCE)
+
+
+def rank(triangle: Array) -> int:
+    """Of a square triangle, scaled to unit columns."""
+    scaled = triangle / column_lengths(triangle)
+    if _is_clearly_regular(scaled):
+        return len(triangle)
+    rows = filled_rows(scaled)
+    with parallel.serial_blas(len(rows) < len(scaled)):
+        return int(np.count_nonzero(np.linalg.svd(rows, compute_uv=False) >= RANK_TOLERANCE))
+
+
+def _row_space(triangle: Array) -> Array | None:
+    """Orthonormal columns that span the rows of a square triangle, scaled to unit columns. None at full rank."""
+    scaled = triangle / column_lengths(triangle)
+    if _is_clearly_regular(scaled):
+        return None
+    rows = filled_rows(scaled)
+    with parallel.serial_blas(len(rows) < len(scaled)):
+        _, values, directions = np.linalg.svd(rows, full_matrices=False)
+    spanned = directions[values >= RANK_TOLERANCE].T
+    return spanned if spanned.shape[1] < len(triangle) else None
+
+
+def null_space(triangle: Array) -> Array:
+    """Orthonormal columns that span what a square triangle, scaled to unit columns, sends to zero."""
+    if (spanned := _row_space(triangle)) is None:
+        return np.empty((len(triangle), 0))
+    return times_basis(np.eye(len(triangle)), spanned)[:, spanned.shape[1] :]
+
+
+def completed(triangle: Array, widths: Array) -> Array:
+    """A triangle of full rank, which also gives unit length to each direction that this one sends to zero.
+
+    Directions and their lengths are those of `widths` times the vector.
+    """
+    if (spanned := _row_space(triangle)) is None:
+        return triangle
+    stretch = column_lengths(triangle) / widths
+    order = np.argsort(-stretch)  # Householder's QR keeps the digits of short rows if the long ones come first
+    with parallel.serial_blas():
+        spanned[order] = np.linalg.qr((spanned * stretch[:, None])[order])[0]
+    unspanned = np.diag(widths) - spanned @ (spanned.T * widths)
+    return _r_factor(np.vstack([filled_rows(triangle), unspanned]))
+
+
+def dependent_columns(triangle: Array) -> Array:
+    """Positions of the columns that take part in a linear dependence."""
+    return np.flatnonzero(np.linalg.norm(null_space(triangle), axis=1) > 1e-7)
+
+
+def least_squares(triangle: Array) -> tuple[Array, float]:
+    """Coefficients and residual length of the last column on the others; the shortest, if there are several."""
+    left, right = triangle[:-1, :-1], triangle[:-1, -1]
+    if rank(left) == len(left):
+        return solve_upper(left, right), abs(float(triangle[-1, -1]))
+    lengths, filled = column_lengths(left), left.any(axis=1)
+    solution = np.linalg.lstsq(left[filled] / lengths, right[filled], rcond=RANK_TOLERANCE)[0] / lengths
+    return solution, float(np.hypot(triangle[-1, -1], np.linalg.norm(right - left @ solution)))
+
+
+def covariance_matrix(value: Any, name: str, *, definite: bool) -> Array:
+    """The argument as a symmetric positive (semi-)definite matrix, judged on the scale of correlations."""
+    try:
+        matrix = np.atleast_2d(np.array(value, dtype=float))
+    except (TypeError, ValueError):
+        raise ModelError(f"{name} must be a square matrix of numbers; got {value!r}.") from None
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size or not np.isfinite(matrix).all():
+        raise ModelError(
+            f"{name} must be a finite square matrix; got shape {np.shape(value)}. For variances use np.diag."
+        )
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1
+    unit = matrix / np.outer(scale, scale)
+    if (asymmetry := np.abs(unit - unit.T)).max() > 1e-8:
+        i, j = np.unravel_index(asymmetry.argmax(), unit.shape)
+        raise ModelError(f"{name} is not symmetric: [{i}, {j}] is {matrix[i, j]:g} but [{j}, {i}] is {matrix[j, i]:g}.")
+    if lapack.dpotrf(unit - 1e-14 * np.eye(len(unit)))[1]:
+        if (lowest := np.linalg.eigvalsh(unit)[0]) < -1e-9:
+            raise ModelError(
+                f"{name} is not positive semi-definite: some combination would have the variance {lowest:.3g} "
+                "(in units of correlation). Check its entries."
+            )
+        if definite:
+            raise ModelError(f"{name} is singular, so it has no density. Drop the entries that the others determine.")
+    return (matrix + matrix.T) / 2
+
+
+def whitener(covariance: Array) -> Array:
+    """The lower triangle W with W covariance Wᵀ = I."""
+    return invert_upper(np.linalg.cholesky(covariance).T).T
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """All that a Gaussian likelihood needs to know of the rows [X, y]. Adding two summaries joins their rows.
+
+    `triangle` is the R factor of the weighted rows [1, X − shift, y − shift]. The shift lies amid the data, so
+    an origin far away (years, y = 1e9 + noise) costs no digits.
+    """
+
+    shift: Array  # (p + 1,)
+    triangle: Array  # (p + 2, p + 2)
+    count: float  # rows, repeats included
+    log_precision: float = 0.0  # Σ log precision: the likelihood's normalising term
+
+    @classmethod
+    def of(cls, X: Array, y: Array, precision: Array | None = None, repeats: Array | None = None) -> Self:
+        n, p = X.shape
+        count = float(n if repeats is None else repeats.sum())
+        weights, log_precision = repeats, 0.0
+        if precision is not None:
+            weights = precision if repeats is None else precision * repeats
+            log_precision = float(np.log(precision).sum() if repeats is None else np.log(precision) @ repeats)
+        shift = _middle(X, y, weights)
+        if n == 1:  # the row is its own shift
+            triangle = np.zeros((p + 2, p + 2))
+            triangle[0, 0] = 1 if weights is None else np.sqrt(weights[0])
+            return cls(shift, triangle, count, log_precision)
+
+        def shifted(span: slice) -> Array:
+            block = np.empty((span.stop - span.start, p + 2), order="F" if X.flags.f_contiguous else "C")
+            block[:, 0] = 1
+            np.subtract(X[span], shift[:p], out=block[:, 1:-1])
+            np.subtract(y[span], shift[p], out=block[:, -1])
+            if weights is not None:
+                block *= np.sqrt(weights[span])[:, None]
+            return block
+
+        if n * p * p < 1e5 or n <= p:
+            return cls(shift, triangulate(shifted(slice(0, n))), count, log_precision)
+        size = max(parallel.BLOCK_CELLS // (p + 2), 3 * p)
+        shares = parallel.spans(n, n // (16 if n > 64 * size else 4 if n > 4 * size else 1) + 1)
+
+        def blocks(share: slice) -> Any:
+            return (shifted(slice(at, min(at + size, share.stop))) for at in range(share.start, share.stop, size))
+
+        def householder(share: slice) -> Array:
+            triangle = np.zeros((p + 2, p + 2))
+            for block in blocks(share):
+                triangle = absorb(triangle, block)
+            return triangle
+
+        products = sum(parallel.each(lambda share: sum(block.T @ block for block in blocks(share)), shares))
+        if (factor := _cholesky_if_accurate(np.asarray(products))) is None:
+            factor = triangulate(np.vstack(parallel.each(householder, shares)))
+        return cls(shift, factor, count, log_precision)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not self.count or not other.count:
+            return self if self.count else other
+        rows = other.triangle[:1].copy() if other.count == 1 else other.triangle[other.triangle.any(axis=1)]
+        rows[0, 1:] += rows[0, 0] * (other.shift - self.shift)
+        return Summary(
+            self.shift, absorb(self.triangle, rows), self.count + other.count, self.log_precision + other.log_precision
+        )
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.triangle[0, 0] ** 2)
+
+    @property
+    def means(self) -> Array:
+        return self.shift + self.triangle[0, 1:] / self.triangle[0, 0]
+
+    @property
+    def centred(self) -> Array:
+        """The R factor of [X, y] less their means."""
+        return self.triangle[1:, 1:]
+
+    @property
+    def sds(self) -> Array:
+        return np.linalg.norm(self.centred, axis=0) / np.sqrt(self.total_weight)
+
+    def factor(self, origin: Array | None = None) -> Array:
+        """The R factor (p + 1, p + 1) of the weighted rows [X, y − X origin]."""
+        triangle, shift = self.triangle, self.shift
+        if origin is not None and origin.any():
+            triangle, shift = triangle.copy(), shift.copy()
+            triangle[:, -1] -= triangle[:, 1:-1] @ origin
+            shift[-1] -= shift[:-1] @ origin
+        return absorb(triangle[1:, 1:], (triangle[0, 0] * shift + triangle[0, 1:])[None])
+
+
+def _middle(X: Array, y: Array, weights: Array | None) -> Array:
+    """A point amid the rows, equal to a constant column's value to the last bit."""
+    if len(y) < 2:
+        return np.append(X[0], y) if len(y) else np.zeros(X.shape[1] + 1)
+    some = slice(None, None, len(y) // 64 + 1)
+    sample = np.column_stack([X[some], y[some]])
+    shares = np.ones(len(sample)) if weights is None else weights[some]
+    return sample[0] + shares @ (sample - sample[0]) / shares.sum()
+
+
+def _cholesky_if_accurate(products: Array) -> Array | None:
+    lengths = np.sqrt(products.diagonal())
+    live = np.ix_(*[np.flatnonzero(lengths)] * 2)  # the shift leaves a constant column all zeros
+    lengths = lengths[lengths > 0]
+    factor, failed = lapack.dpotrf(products[live] / np.outer(lengths, lengths))
+    if failed or not np.square(invert_upper(factor)).sum() < GRAM_INFLATION:
+        return None
+    triangle = np.zeros_like(products)
+    triangle[live] = factor * lengths
+    return triangle

@@ -1,0 +1,125 @@
+"""One pass over the rows for the scales that default priors, starting values and bases are made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslm.declaration.data import GAUSSIAN, Data
+from bayeslm.declaration.observation import Observation
+from bayeslm.declaration.rows import Rows
+from bayeslm.errors import DataError
+from bayeslm.families import Scales
+from bayeslm.numerics import Array, linalg
+from bayeslm.numerics.domains import REAL
+from bayeslm.numerics.linalg import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class DataScales:
+    observation: Observation
+    design: Summary  # of [X, link(y) − offset], unweighted
+    response: Summary  # of y alone
+    offset: float  # this and the next are means over the rows
+    var_weight: float
+    known_variance: float
+
+    @classmethod
+    def of(cls, data: Data, observation: Observation, names: Sequence[str]) -> "DataScales":
+        def surveyed(rows: Rows) -> tuple[Any, ...]:
+            with np.errstate(all="ignore"):
+                return _survey(rows, observation)
+
+        if observation.is_linear and not data.in_memory and not data.statistics:  # one pass serves both
+            *data.statistics["survey"], data.statistics[GAUSSIAN] = data.total(
+                lambda rows: (*surveyed(rows), rows.gaussian_summary())
+            )
+        design, response, sums = data.statistic("survey", surveyed)
+        fine = _can_be_squared(design)
+        if not (fine.all() and _can_be_squared(response).all()):
+            where = "The response" if fine[:-1].all() else f"The column {names[int(fine.argmin())]!r}"
+            raise DataError(f"{where} holds values too large to square (above 1e150). Express it in larger units.")
+        return cls(observation, design, response, *sums / response.count)
+
+    @cached_property
+    def scales(self) -> Scales:
+        mean, sd = float(self.response.means[-1]), float(self.response.sds[-1])
+        return Scales(mean, (sd if sd > 1e-15 * abs(mean) else 0) or abs(mean) or 1.0)
+
+    @cached_property
+    def _centre_and_unit(self) -> tuple[float, float]:
+        link = self.observation.link
+        mean = self.scales.mean
+        with np.errstate(all="ignore"):
+            eta = link.link(np.array([mean, self.scales.sd]))
+            eta = eta[np.isfinite(eta)][:1]  # a Gaussian mean of 0 has no log and no inverse
+            unit = np.abs(1 / np.ravel(self.observation.slope(eta, self.observation.stable(eta))))[0]
+        if self.observation.is_gaussian:
+            return mean, max(self.scales.sd * (self.design.sds[-1] == 0), self.known_variance**0.5)
+        if self.observation.family.domain is REAL:
+            unit *= max(self.scales.sd, self.known_variance**0.5)
+        return float(eta[0] - self.offset), float(unit)
+
+    @property
+    def centre(self) -> float:
+        """The link of the mean response, less the mean offset."""
+        return self._centre_and_unit[0]
+
+    @cached_property
+    def spread(self) -> float:
+        """The response's spread on the link scale, and no less than one unit of the family's stable scale."""
+        return max(float(self.design.sds[-1]), self._centre_and_unit[1])
+
+    @cached_property
+    def least_squares(self) -> tuple[Array, float]:
+        """Coefficients and residual sd of link(y) − offset on X."""
+        coefficients, residual = linalg.least_squares(self.design.factor())
+        sd = residual / np.sqrt(max(self.design.count - len(coefficients), 1))
+        return coefficients, sd if sd > 1e-10 * self.spread else self.spread
+
+    def factor(self, columns: Array, *, centred: bool = False) -> Array:
+        """The R factor of some columns of X, divided by √n."""
+        whole = self.design.centred if centred else self.design.factor()
+        if np.array_equal(columns, np.arange(len(whole) - 1)):
+            return whole[:-1, :-1] / np.sqrt(self.design.count)
+        return linalg.triangulate(whole[:, columns]) / np.sqrt(self.design.count)
+
+    def constant(self, columns: Array) -> Array | None:
+        """The combination of these columns that is a column of ones, if there is one."""
+        means, sds = self.design.means[columns], self.design.sds[columns]
+        combination = np.zeros(len(columns))
+        if (plain := np.flatnonzero((sds <= 1e-14 * np.abs(means)) & (means != 0))).size:
+            combination[plain[0]] = 1 / means[plain[0]]
+            return combination
+        centred = self.factor(columns, centred=True)
+        flat = linalg.null_space(centred) / linalg.column_lengths(centred)[:, None]
+        heights = means @ flat
+        if not np.any(np.abs(heights) > 1e-8 * (np.abs(means) @ np.abs(flat))):
+            return None
+        return flat @ heights / (heights @ heights)
+
+
+def _can_be_squared(summary: Summary) -> Array:
+    return np.abs(np.vstack([summary.shift, summary.triangle[:, 1:]])).max(axis=0) < 1e150
+
+
+def _survey(rows: Rows, observation: Observation) -> tuple[Summary, Summary, Array]:
+    known = rows.options.get("sigma", 0.0) ** 2 if rows.noise_cov is None else rows.noise_cov.diagonal()
+    columns = (rows.offset, rows.option("var_weights"), known)
+    count = len(rows) if rows.repeats is None else rows.repeats.sum()
+    sums = np.array([rows.total(column) if np.ndim(column) else column * count for column in columns], dtype=float)
+    if observation.is_gaussian:
+        design = rows.unweighted_summary
+        return design, Summary(design.shift[-1:], linalg.triangulate(design.triangle[:, [0, -1]]), design.count), sums
+    interior = observation.family.interior(rows.y, rows.option("trials"))
+    linked = observation.link.link(interior) - rows.offset
+    if not (usable := np.isfinite(linked)).all():
+        linked = np.where(usable, linked, np.median(linked[usable]) if usable.any() else 0.0)
+    proportions = rows.y / rows.option("trials")
+    # The mean of all rows must be inside the range even if each of them is on its edge.
+    response = Summary.of(rows.X[:, :0], proportions, None, rows.repeats)
+    if observation.family.discrete and not observation.family.domain.contains(response.means).all():
+        response = Summary.of(rows.X[:, :0], proportions + (interior - proportions) / count, None, rows.repeats)
+    return Summary.of(rows.X, linked, None, rows.repeats), response, sums

@@ -1,0 +1,119 @@
+"""Where the response lies and how widely, on its own scale and on the link's: the units of the default priors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslm.declaration.data import Data
+from bayeslm.declaration.observation import Observation
+from bayeslm.declaration.rows import Rows
+from bayeslm.families import Family, Scales
+from bayeslm.numerics import Array
+from bayeslm.numerics.domains import REAL, UNIT
+from bayeslm.prepare.data_scales import DataScales
+from bayeslm.prepare.tally import Tally
+
+MOST_SD = 10.0  # in typical distances from the median; a Normal's sd is 1.5 of them, so only outliers reach this
+LEEWAY = 3.0  # the sd of a penalty, in logs or in sigmas, that keeps a censored fit finite when it has few events
+
+
+class ResponseScale(NamedTuple):
+    response: Scales
+    centre: float  # of the linear predictor, without the offset
+    unit: float  # of the linear predictor
+
+
+def response_scale(survey: DataScales, data: Data) -> ResponseScale:
+    observation = survey.observation
+    if observation.is_linear:
+        return ResponseScale(survey.scales, survey.centre, survey.spread)
+    with np.errstate(all="ignore"):
+        if observation.family.discrete:
+            return _of_counts(survey, data)
+        return _of_measurements(survey, data)
+
+
+def _of_counts(survey: DataScales, data: Data) -> ResponseScale:
+    """From totals alone, which do not change when rows are split or merged. Half an event keeps them off zero."""
+    observation = survey.observation
+
+    def totals(rows: Rows) -> Array:
+        trials, sizes = rows.option("trials"), observation.sizes(rows)
+        size = len(rows) if sizes is None else sizes.sum()
+        return np.array([rows.total(rows.y), rows.total(trials), size, rows.total(rows.offset * trials)])
+
+    events, trials, size, offset = data.total(totals)
+    mean = (events + 0.5) / (trials + 1 if observation.family.domain is UNIT else trials)
+    eta = observation.link.link(np.array([mean]))
+    centre = eta[0] + np.log(trials / size) if observation.is_log else eta[0] - offset / trials
+    return ResponseScale(survey.scales, float(centre), _stable_unit(observation, mean))
+
+
+def _of_measurements(survey: DataScales, data: Data) -> ResponseScale:
+    observation, family, whole = survey.observation, survey.observation.family, data.in_memory
+    additive = observation.is_identity and family.domain is REAL
+    multiplicative = observation.is_log and family.domain is not UNIT
+
+    def tallies(rows: Rows) -> tuple[Tally, ...]:
+        y = rows.y
+        if additive:
+            y = y - rows.offset
+        elif multiplicative:
+            y = y / np.exp(rows.offset - survey.offset)
+        censored, repeats = np.broadcast_to(rows.option("censored"), len(rows)) != 0, rows.repeats
+        found = (Tally.of(y[which], None if repeats is None else repeats[which]) for which in (~censored, censored))
+        return tuple(found if whole else map(Tally.thinned, found))
+
+    seen, bounds = data.total(tallies)
+    both = seen + bounds
+    mean, sd = both.mean, both.sd or abs(both.mean) or 1.0
+    if len(bounds.values):
+        mean, sd = _censored_fit(family, seen.thinned(), bounds.thinned(), Scales(mean, sd))
+    elif family.domain is REAL and both.typical_distance and sd > MOST_SD * both.typical_distance and additive:
+        mean, sd = both.median, MOST_SD * both.typical_distance
+    eta = observation.link.link(np.array([mean, sd]))
+    eta = eta[np.isfinite(eta)][:1]  # a Gaussian mean of 0 has no log and no inverse
+    spread = max(sd, survey.known_variance**0.5)
+    if family.domain is not REAL:
+        unit = _stable_unit(observation, mean)
+    elif additive:
+        unit = spread
+    else:  # under a log or an inverse link, a change by more than the mean itself is no longer one unit
+        unit = float(min(spread, abs(observation.link.mean(eta)[0])) / np.abs(observation.mean_slope(eta))[0])
+    return ResponseScale(Scales(mean, sd), float(eta[0] if additive else eta[0] - survey.offset), unit)
+
+
+def _stable_unit(observation: Observation, mean: float) -> float:
+    """The step in eta that changes the log or the log-odds of the mean by one.
+
+    Under a link such as the identity each such step is longer than the last, so this is the mean of two of them,
+    in the direction in which they grow.
+    """
+    domain = observation.family.domain
+    stable = domain.free(np.array([mean]))
+    low, middle, high = observation.link.link(domain.constrain(stable + np.array([-2.0, 0.0, 2.0])))
+    return float(np.fmax(abs(middle - low), abs(high - middle)) / 2)
+
+
+def _censored_fit(family: Family, seen: Tally, bounds: Tally, naive: Scales) -> Scales:
+    """The mean and sd that `y ~ 1` finds. Under heavy censoring, those of the bounds can be any factor too small."""
+    from scipy.optimize import minimize
+
+    starts = {name: prior.centre for name, prior in family.default_priors(naive).items()}
+    origin, count = family.domain.free(np.array([naive.mean])), seen.weights.sum() + 1
+
+    def parameters(steps: Array) -> tuple[Array, dict[str, Array]]:
+        extras = {name: start * np.exp([step]) for (name, start), step in zip(starts.items(), steps[1:])}
+        return origin + steps[0] * (extras.get("sigma", naive.sd) if family.domain is REAL else 1.0), extras
+
+    def misfit(steps: Array) -> float:
+        stable, extras = parameters(steps)
+        densities = family.kernel(seen.values, stable, **extras) + family.constant(seen.values, **extras)
+        fit = densities @ seen.weights + family.log_survival(bounds.values, stable, **extras) @ bounds.weights
+        return float(np.nan_to_num(steps @ steps / (2 * LEEWAY**2) - fit, nan=np.inf)) / count
+
+    best = minimize(misfit, np.zeros(1 + len(starts)), method="BFGS", jac="3-point", options={"gtol": 1e-7})
+    stable, extras = parameters(best.x)
+    mean = family.domain.constrain(stable)
+    sd = float(np.sqrt(family.variance(mean, **extras)[0]))
+    return Scales(float(mean[0]), sd if 0 < sd < np.inf else naive.sd)

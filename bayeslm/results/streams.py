@@ -1,0 +1,69 @@
+"""Random streams, each derived from the user's seed and from what is being drawn.
+
+The same call with the same seed gives the same numbers. Another data set, prior or set of rows gives independent
+ones, so two arms that were both fitted with `seed=1` can be compared draw by draw.
+"""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from bayeslm.declaration import Declaration, Rows
+from bayeslm.numerics import Array
+
+# Numbers that describe a model are rounded to this many digits, since their last ones depend on the order of a sum.
+DIGITS = 11
+# The families whose rows can be merged into one, with the trials or the exposures added up.
+MERGEABLE = ("bernoulli", "binomial", "poisson")
+
+
+def derived(seed: int, *marks: str | Array) -> int:
+    """A seed that PyMC and a saved file can hold. Any change in `marks` gives an unrelated one."""
+    digest = hashlib.blake2b(str(seed).encode(), digest_size=4)
+    for mark in marks:
+        data = mark.encode(errors="backslashreplace") if isinstance(mark, str) else mark.tobytes()
+        digest.update(len(data).to_bytes(8))
+        digest.update(data)
+    return int.from_bytes(digest.digest()) >> 1
+
+
+def stream(seed: int, *marks: str | Array) -> np.random.Generator:
+    return np.random.default_rng(derived(seed, *marks))
+
+
+def model_seed(seed: int, declaration: Declaration) -> int:
+    """For draws from a model's prior or posterior. Rows in memory give the same one in any order and layout."""
+    family, link = declaration.observation.family.name, declaration.observation.link.name
+    # The priors are known by their density at one point, which is inside every parameter's range.
+    prior = sum(declaration.log_priors(np.full((1, len(declaration.names)), 0.3)).values(), np.zeros(1))
+    if declaration.data.in_memory:
+        totals = _totals(declaration.data.rows(""), mergeable=family in MERGEABLE)
+    else:  # partitioned rows were summarised when the model was declared
+        design, response = declaration.survey.design, declaration.survey.response
+        totals = [response.count, *response.means, *response.sds, *design.means, *design.centred[:, -1]]
+    numbers = [*prior, *declaration.observation.fixed.values(), *totals]
+    kind = "counts" if family in MERGEABLE else family
+    return derived(seed, kind, link, *(f"{number:.{DIGITS}g}" for number in numbers))
+
+
+def _totals(rows: Rows, *, mergeable: bool) -> list[float]:
+    """A few sums over the rows, which change with any row."""
+    others = [rows.option("offset"), rows.precision, rows.option("censored")]
+    others += [np.sqrt(group.level + np.pi) * (1 + group.values.sum(axis=1)) for group in rows.groups]
+    mix = np.sqrt(np.arange(rows.X.shape[1] + len(others)) + np.pi)
+    key = rows.X @ mix[len(others) :] + sum(weight * column for weight, column in zip(mix, others))
+    mark = 2 + np.sin(key)  # bounded, so that a column in large units does not hide the others
+    totals = [rows.total(mark * rows.option("trials") * rows.option("exposure")), rows.total(mark * rows.y)]
+    return totals if mergeable else [*totals, rows.total(mark * rows.y**2)]
+
+
+def noise_stream(seed: int, declaration: Declaration, rows: Rows) -> np.random.Generator:
+    """For new responses. Rows that differ in any value, or only in their index, get independent noise."""
+    marks: list[str | Array] = [rows.X, pd.util.hash_pandas_object(rows.index).to_numpy()]
+    for name in sorted(rows.options.keys() - {"freq_weights", "censored"}):
+        marks += [name, np.broadcast_to(rows.options[name], len(rows))]
+    for group, membership in zip(declaration.groups, rows.groups):
+        # A new level's code depends on the other rows, so the labels are needed too.
+        marks += [membership.level, membership.values, *(group.levels[i] for i in np.unique(membership.level))]
+    return stream(seed, "noise", *marks)

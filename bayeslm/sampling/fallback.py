@@ -1,0 +1,180 @@
+"""From the cheapest sampler to the sturdiest, until a run passes its checks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayeslm.errors import FitError
+from bayeslm.numerics import Array, diagnostics, progress
+from bayeslm.sampling import independence
+from bayeslm.sampling.adaptation import COVERED, Pool, adapted, explore
+from bayeslm.sampling.hamiltonian import WALKERS, Ensemble
+from bayeslm.sampling.independence import EVEN, Trial
+from bayeslm.sampling.modes import modes_to_sample
+from bayeslm.sampling.newton import Quadratic, inverse_root, log_mass
+from bayeslm.sampling.probes import Probes
+from bayeslm.sampling.proposal import Mixture
+from bayeslm.sampling.target import Target
+
+# What a run must reach, as docs/models.md promises: at 4,000 draws an ESS of 1,000 and an R-hat of 1.01.
+USUAL_DRAWS = 4000
+LEAST_EFFICIENCY = 0.25
+LEAST_FURTHER_EFFICIENCY = 0.1  # of the draws beyond the usual number
+R_HAT_EXCESS = 0.01  # a shorter run's R-hat is noisier, and may exceed 1 by more in proportion
+
+PILOT_PAIRS = 128
+ADAPTABLE = 12  # dimensions up to which fitting a mixture pays
+BUDGET = 3e8  # row densities that are cheaper to spend on more proposals than on gradients
+FEWEST_PAIRS, MOST_PAIRS = 4, 128  # limits on what that budget allows a step
+FEW_ROWS = 200  # above this, more proposals cost less than adapting
+MANY_ROWS = 3000  # above this, NUTS is cheaper than the longest Hamiltonian run
+ATTEMPTS = 4
+SPARE = 3  # times the pairs that an adapted proposal needs, if cheap: its far tails are the least well fitted
+LARGEST_SHARE = 0.004  # of the mass, that one proposal may stand for: more would show in a 1% quantile
+
+
+class CheckedRun(NamedTuple):
+    draws: Array  # (chain, draw, size), in the named parameters
+    health: diagnostics.Health  # of the population parameters
+    sampler: str
+
+
+def complaint(health: diagnostics.Health, names: list[str], total: int) -> str | None:
+    """What is wrong with a run of `total` draws."""
+    ess = np.nan_to_num(np.minimum(health.ess_bulk, health.ess_tail))
+    needed = LEAST_EFFICIENCY * min(total, USUAL_DRAWS) + LEAST_FURTHER_EFFICIENCY * max(total - USUAL_DRAWS, 0)
+    if ess.min() < needed:
+        return f"{names[ess.argmin()]!r} reached only {ess.min():.0f} effective draws of {total}"
+    r_hat = np.nan_to_num(health.r_hat, nan=np.inf)
+    if r_hat.max() > 1 + R_HAT_EXCESS * max(USUAL_DRAWS / total, 1):
+        return f"{names[r_hat.argmax()]!r} has an R-hat of {r_hat.max():.3f}"
+    return None
+
+
+def sample(target: Target, length: int, rng: np.random.Generator) -> CheckedRun:
+    """Four chains of `length` draws that passed their checks."""
+    names, problem = target.declaration.population, "no proposal came near the posterior"
+    for sampler, points in _attempts(target, length, rng):
+        draws = target.named(points.reshape(-1, points.shape[2]), rng).reshape(*points.shape[:2], -1)
+        health = diagnostics.health(draws[:, :, : len(names)])
+        if (found := complaint(health, names, 4 * length)) is None:
+            return CheckedRun(draws, health, sampler)
+        problem = found
+    raise FitError(problem)
+
+
+def _attempts(target: Target, length: int, rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
+    progress.rename("finding the mode")
+    modes = modes_to_sample(target, rng)
+    progress.rename("shaping the proposal")
+    sampler = _Samplers.start(target, modes, length, rng)
+    runs = sampler.adaptive_runs() if len(modes[0].point) <= ADAPTABLE else sampler.plain_runs()
+    yield from (("independence", points) for points in runs)
+    progress.rename("sampling with gradients")
+    yield from (("hamiltonian", points) for points in sampler.hamiltonian_runs())
+
+
+@dataclass
+class _Samplers:
+    """Each method yields ever more careful runs (chain, draw, d), and leaves what it learned for the next."""
+
+    target: Target
+    modes: list[Quadratic]
+    length: int
+    rng: np.random.Generator
+    centre: Array  # with `factor`, the best single Normal
+    factor: Array
+    proposal: Mixture
+    trial: Trial  # the latest draws from the proposal
+    probes: Probes
+
+    @classmethod
+    def start(cls, target: Target, modes: list[Quadratic], length: int, rng: np.random.Generator) -> Self:
+        centre, factor = modes[0].point, modes[0].factor
+        masses = np.array([log_mass(mode) for mode in modes])
+        weights = np.exp(masses - masses.max()) + 0.05  # a minor mode's mass may have been underrated
+        proposal = Mixture.around(list(weights), [mode.point for mode in modes], [mode.factor for mode in modes])
+        trial = Trial.of(target, proposal, PILOT_PAIRS, rng)
+        if trial.unevenness > EVEN / 5 and len(modes) == 1:
+            moved_centre, moved_factor = _towards_the_mean(target, centre, factor, rng)
+            moved = Mixture.around([1.0], [moved_centre], [moved_factor])
+            moved_trial = Trial.of(target, moved, PILOT_PAIRS, rng)
+            if moved_trial.unevenness < trial.unevenness or len(centre) > ADAPTABLE:
+                centre, factor, proposal, trial = moved_centre, moved_factor, moved, moved_trial
+        return cls(target, modes, length, rng, centre, factor, proposal, trial, Probes.of(target, modes[0]))
+
+    def _missed_probes(self, log_evidence: float, pairs: float) -> Array:
+        return self.probes.missed_by(self.proposal, log_evidence + np.log(COVERED * max(pairs, 1)))
+
+    def _independence_run(self, pairs: int) -> Iterator[Array]:
+        """The run, unless one proposal held a chain for long."""
+        progress.rename("sampling")
+        points, self.trial = independence.run(self.target, self.proposal, self.length, pairs, self.rng)
+        if self.trial.weights.max() / self.trial.weights.size < LARGEST_SHARE * max(USUAL_DRAWS / 4 / self.length, 1):
+            yield points
+
+    def plain_runs(self) -> Iterator[Array]:
+        """In many dimensions: the first proposal, as long as a few pairs a step will do."""
+        for attempt in range(ATTEMPTS):
+            pairs = np.ceil(max(self.trial.unevenness / EVEN, 1)) * 2**attempt
+            if pairs > FEWEST_PAIRS or len(self._missed_probes(self.trial.log_evidence, pairs)):
+                return
+            yield from self._independence_run(int(pairs))
+
+    def adaptive_runs(self) -> Iterator[Array]:
+        """In few dimensions: a proposal that grows to cover whatever mass is found."""
+        target, rng = self.target, self.rng
+        evaluation = target.cost + 30 * len(self.centre)  # drawing and weighing a point is worth some rows too
+        affordable = int(np.clip(BUDGET / (4 * self.length * evaluation), FEWEST_PAIRS, MOST_PAIRS))
+        pool = Pool(target, self.proposal, self.trial)
+        explore(pool, self.proposal, self.modes[0], rng)
+        tolerated = 2 if target.cost < FEW_ROWS else 4
+        for attempt in range(ATTEMPTS):
+            pairs = max(self.trial.unevenness / EVEN, pool.pairs_to_reach(self.proposal))
+            is_poor = attempt > 1 or pairs > (1 if attempt else tolerated)
+            if is_poor or len(self._missed_probes(pool.log_evidence, pairs)):
+                count = 500 * min(affordable, 4 + 4 * attempt)
+                self.proposal = adapted(pool, self.proposal, self.probes, count, rng)
+                pairs = pool.pairs_needed(self.proposal)
+                pairs = max(pairs, min(SPARE * pairs, affordable / SPARE))
+            pairs = np.ceil(max(pairs, 1)) * 2**attempt
+            if pairs <= 2 * affordable and not len(self._missed_probes(pool.log_evidence, pairs)):
+                yield from self._independence_run(int(min(pairs, affordable)))
+                pool.add_trial(self.proposal, self.trial)
+
+    def hamiltonian_runs(self) -> Iterator[Array]:
+        """With jumps to the other modes and to missed probes, and with moves from an adapted proposal."""
+        mode, missed = self.modes[0].point, self._missed_probes(self.trial.log_evidence, self.trial.unevenness)
+        jumps = np.vstack([missed, *(other.point for other in self.modes[1:])]) - mode
+        leaps = self.proposal if len(mode) <= ADAPTABLE else None
+        start = _walkers(self.trial, mode, self.rng)
+        ensemble = Ensemble(self.target, start, self.centre, self.factor, jumps, leaps, self.rng)
+        ensemble.warm_up(windows=3, length=4)
+        for thin in (1, 3, 9) if self.target.cost > MANY_ROWS else (1, 3, 9, 27):
+            if thin > 1:
+                ensemble.warm_up(windows=3, length=5 * thin)
+            yield ensemble.run(self.length, thin)
+
+
+def _towards_the_mean(target: Target, centre: Array, factor: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """One Newton step on the average gradient, which is zero for the best Normal. It takes out the skew."""
+    deviations = rng.standard_normal((48, len(centre))) @ factor.T
+    gradients = target.gradient(centre + np.vstack([deviations, -deviations]), value=False)[1]
+    shift = gradients.mean(axis=0) @ factor
+    if not np.isfinite(shift).all():
+        return centre, factor
+    moved = centre + factor @ shift * min(1, 2 * np.sqrt(len(centre)) / (np.linalg.norm(shift) + 1e-300))
+    value, _, hessian = target.expand(moved)
+    return (moved, inverse_root(hessian)) if np.isfinite(value) and np.isfinite(hessian).all() else (centre, factor)
+
+
+def _walkers(trial: Trial, mode: Array, rng: np.random.Generator) -> Array:
+    """Starting points: proposals of the better half by weight, or the mode if none was feasible."""
+    points, log_weights = trial.points.reshape(-1, len(mode)), trial.log_weights.ravel()
+    feasible = np.isfinite(log_weights)
+    if not feasible.any():
+        return np.tile(mode, (WALKERS, 1))
+    good = np.flatnonzero(log_weights >= np.median(log_weights[feasible]))
+    return points[rng.choice(good, WALKERS, replace=len(good) < WALKERS)]
