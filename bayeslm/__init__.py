@@ -37,12 +37,11 @@ from bayeslm.distributions import (
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.families import Family
 from bayeslm.links import Link
-from bayeslm.model import Model
+from bayeslm.model import Model, Posterior, load
 from bayeslm.numerics.domains import POSITIVE, REAL, UNIT
-from bayeslm.posterior import Posterior, compare
+from bayeslm.posterior.workflow import compare
 from bayeslm.results.checks import conditional_summary
 from bayeslm.results.estimate import Estimate
-from bayeslm.storage import load
 from bayeslm.validation import Calibration, Moments, Report, bayes_risk, calibrate, validate
 
 __version__ = "0.1.0"

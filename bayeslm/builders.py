@@ -5,24 +5,30 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bayeslm.declaration import Data, Declaration, Observation, Rows
+from bayeslm.declaration import Data, Observation, Rows
 from bayeslm.declaration.recipe import Recipe
 from bayeslm.distributions import Beta, Dirichlet, Gamma, Prior
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
 from bayeslm.frames.array_readers import LabelReader, MatrixReader, ScalarReader, as_matrix
 from bayeslm.frames.frame import Frame
+from bayeslm.frames.labels import Label
 from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Reader, is_number
+from bayeslm.frames.selection import Table
 from bayeslm.links import LINKS, Link
 from bayeslm.model import Model
 from bayeslm.numerics import count, parallel
+from bayeslm.prepare.data_scales import data_scales
 from bayeslm.prepare.defaults import Defaults
-from bayeslm.prepare.resolve import resolve
+from bayeslm.prepare.resolve import of_labels, resolve
 
 
-def normal_location(y: Any, *, sigma: Any = None, prior: Prior | None = None, gain: Any = None) -> Model:
+def normal_location(
+    y: ArrayLike, *, sigma: ArrayLike | Prior | None = None, prior: Prior | None = None, gain: ArrayLike | None = None
+) -> Model:
     """Readings y_i = gain_i · mu + Normal noise.
 
     `y` is (n,). `sigma` is the noise sd: a number or (n,) if known, a prior if not. `gain` is a number or (n,).
@@ -36,10 +42,10 @@ def normal_location(y: Any, *, sigma: Any = None, prior: Prior | None = None, ga
     options = {"sigma": sigma, "gain": gain}
     observation, stated = _observation("gaussian", "identity", {} if prior is None else {"mu": prior}, options)
     reader, rows = ScalarReader(observation=observation, names=("mu",), column="gain").declared((y,), options)
-    return _model(reader, rows, stated, "mu")
+    return _model(reader, rows, stated)
 
 
-def planned_mse(n: int, *, sigma: Any, prior: Prior, gain: Any = None) -> float:
+def planned_mse(n: int, *, sigma: ArrayLike | Prior | None, prior: Prior, gain: ArrayLike | None = None) -> float:
     """The mean squared error that `n` readings of `normal_location` will leave: 1 / (1/s² + Σ gain_i²/sigma_i²).
 
     >>> import bayeslm as blm
@@ -52,17 +58,17 @@ def planned_mse(n: int, *, sigma: Any, prior: Prior, gain: Any = None) -> float:
 
 def linear_model(
     A: Any,
-    y: Any,
+    y: ArrayLike,
     *,
     prior: Prior | None = None,
-    priors: Mapping[str, Any] | None = None,
-    names: Any = None,
+    priors: Mapping[str, Prior | float] | None = None,
+    names: ArrayLike | None = None,
     family: str | Family = "gaussian",
     link: str | Link | None = None,
-    noise_cov: Any = None,
-    success: Any = None,
+    noise_cov: ArrayLike | None = None,
+    success: Label | None = None,
     dropna: bool = False,
-    **row_options: Any,
+    **row_options: object,
 ) -> Model:
     """link(E y) = A · beta, from arrays: `A` is (n, p) and `y` is (n,). No intercept is added.
 
@@ -105,11 +111,11 @@ def glm(
     *,
     family: str | Family = "gaussian",
     link: str | Link | None = None,
-    priors: Mapping[str, Any] | None = None,
-    success: Any = None,
+    priors: Mapping[str, Prior | float] | None = None,
+    success: Label | None = None,
     dropna: bool = False,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
-    **row_options: Any,
+    functions: Mapping[str, Callable[..., object]] | None = None,
+    **row_options: object,
 ) -> Model:
     """link(E y) = X · beta + group effects + offset, from a formula over a data frame.
 
@@ -129,7 +135,7 @@ def glm(
     1.6
     """
     from bayeslm.frames.formula_parser import parse  # formulaic is slow to import, and the array builders do without it
-    from bayeslm.frames.formula_reader import FormulaReader
+    from bayeslm.frames.formula_reader import Findings, FormulaReader
     from bayeslm.frames.recipes import recipes
 
     observation, stated = _observation(family, link, _dictionary(priors), row_options)
@@ -143,7 +149,7 @@ def glm(
     if is_partitioned(data):
         pieces, first = Partitions.of((data,), row_options, reader), reader
 
-        def over(work: Callable[[Any], Any]) -> list[Any]:
+        def over(work: "Callable[[Table], Findings]") -> "list[Findings]":
             return pieces.each(lambda piece, options: work(first.table(piece[0], options, "fit")))
 
         reader = reader.learned(over, row_options, whole=False)
@@ -154,7 +160,9 @@ def glm(
     return _model(reader, part, stated, response=parsed.response.text, recipes=recipes(parsed, reader.design))
 
 
-def beta_bernoulli(y: Any, *, prior: Prior | None = None, trials: Any = None, success: Any = None) -> Model:
+def beta_bernoulli(
+    y: ArrayLike, *, prior: Prior | None = None, trials: ArrayLike | None = None, success: Label | None = None
+) -> Model:
     """Outcomes `y` (n,) of 0 or 1, or successes out of `trials`, with probability p. The default prior is uniform.
 
     Under Beta(a, b), k successes in n trials give Beta(a + k, b + n − k).
@@ -165,10 +173,10 @@ def beta_bernoulli(y: Any, *, prior: Prior | None = None, trials: Any = None, su
     """
     observation = Observation(FAMILIES["bernoulli" if trials is None else "binomial"], LINKS["identity"])
     reader = ScalarReader(observation=_binary(observation, success), names=("p",), success=success)
-    return _pair(*reader.declared((y,), {"trials": trials}), "p", prior, Beta(1, 1))
+    return _pair(*reader.declared((y,), {"trials": trials}), prior, Beta(1, 1))
 
 
-def gamma_poisson(y: Any, *, prior: Prior | None = None, exposure: Any = None) -> Model:
+def gamma_poisson(y: ArrayLike, *, prior: Prior | None = None, exposure: ArrayLike | None = None) -> Model:
     """Counts `y` (n,) ~ Poisson(rate · exposure). Gamma(a, b) becomes Gamma(a + Σ y, b + Σ exposure).
 
     The default prior is Gamma with shape 1/2 and ten times the observed rate as its mean.
@@ -182,10 +190,10 @@ def gamma_poisson(y: Any, *, prior: Prior | None = None, exposure: Any = None) -
     reader, rows = ScalarReader(observation=observation, names=("rate",), column="exposure").declared(
         (y,), {"exposure": exposure}
     )
-    return _pair(reader, rows, "rate", prior, _rate_prior(rows.y.sum() + 0.5, rows.X.sum()))
+    return _pair(reader, rows, prior, _rate_prior(rows.y.sum() + 0.5, rows.X.sum()))
 
 
-def gamma_exponential(y: Any, *, prior: Prior | None = None) -> Model:
+def gamma_exponential(y: ArrayLike, *, prior: Prior | None = None) -> Model:
     """Waiting times `y` (n,) ~ Exponential(rate). Gamma(a, b) becomes Gamma(a + n, b + Σ y).
 
     The default prior is that of `gamma_poisson`.
@@ -196,10 +204,10 @@ def gamma_exponential(y: Any, *, prior: Prior | None = None) -> Model:
     """
     observation = Observation(FAMILIES["exponential"], LINKS["inverse"])
     reader, rows = ScalarReader(observation=observation, names=("rate",)).declared((y,), {})
-    return _pair(reader, rows, "rate", prior, _rate_prior(len(rows), rows.y.sum() or 1.0))
+    return _pair(reader, rows, prior, _rate_prior(len(rows), rows.y.sum() or 1.0))
 
 
-def dirichlet_categorical(y: Any, *, prior: Dirichlet | None = None) -> Model:
+def dirichlet_categorical(y: ArrayLike, *, prior: Dirichlet | None = None) -> Model:
     """Labels `y` (n,) with probabilities p[label]. Dirichlet(a) becomes Dirichlet(a + counts); the default a is 1.
 
     The labels are sorted, unless `y` is a pandas Categorical, which may also name labels not yet seen.
@@ -217,21 +225,22 @@ def dirichlet_categorical(y: Any, *, prior: Dirichlet | None = None) -> Model:
                 f"prior must be Dirichlet(a) with one a, or one for each of {listing(reader.names)}; got {prior}."
             )
         prior = Dirichlet(np.broadcast_to(prior.a, size))
-    return _pair(reader, rows, "p", prior, Dirichlet(np.ones(size)))
+    declaration = of_labels(reader.location, prior or Dirichlet(np.ones(size)), Data([rows]))
+    return Model(replace(declaration, defaults=frozenset([] if prior else ["p"])), reader)
 
 
 def _rate_prior(events: float, time: float) -> Prior:
     return Gamma(0.5, 0.05 * time / events)
 
 
-def _dictionary(priors: Any) -> dict[str, Any]:
+def _dictionary(priors: object) -> dict[str, Any]:
     if not isinstance(priors, Mapping | None):
         raise ModelError(f"priors must be a dict by parameter, such as {{'beta': Normal(0, 1)}}; got {priors!r}.")
     return dict(priors or {})
 
 
-def _binary(observation: Observation, success: Any) -> Observation:
-    if success is not None and observation.family.name != "bernoulli":
+def _binary(observation: Observation, success: Label | None) -> Observation:
+    if success is not None and not observation.family.binary:
         raise ModelError(f"success= is for the bernoulli family, not {observation.family.name}. Leave it out.")
     return observation
 
@@ -261,7 +270,7 @@ def _observation(
     fixed = {name: float(priors.pop(name)) for name in family.extras if is_number(priors.get(name))}
     if bad := [name for name, value in fixed.items() if not 0 < value < np.inf]:
         raise ModelError(f"A known {bad[0]} must be positive and finite; got {fixed[bad[0]]:g}.")
-    noise_prior = "sigma" in priors or any(getattr(prior, "noise", None) for prior in priors.values())
+    noise_prior = "sigma" in priors or any(isinstance(prior, Prior) and prior.noise for prior in priors.values())
     if "sigma" in family.extras and (options.get("sigma") is not None or ("noise_cov" in options and not noise_prior)):
         fixed["sigma"] = 1.0
     return Observation(family, link, fixed), priors
@@ -271,25 +280,26 @@ def _model(
     reader: Reader,
     part: Rows | Partitions,
     stated: Mapping[str, Any],
-    variable: str = "beta",
     response: str = "y",
     recipes: Sequence[Recipe] | None = None,
 ) -> Model:
     data = Data([part])
     censored = reader.may_censor() and data.censored_count > 0
     observation = replace(_binary(reader.observation, reader.success), censored=censored)
-    with parallel.serial_blas(len(reader.coefficients) < 300):
-        priors = resolve(stated, reader.terms, reader.groups, Defaults(observation, data, reader.coefficients, recipes))
-        declaration = Declaration(observation, data, priors, reader.coefficients, reader.groups, variable, response)
+    with parallel.serial_blas(len(reader.coefficients) < parallel.WIDE):
+        defaults = Defaults(observation, data, reader.coefficients, recipes)
+        declaration = replace(
+            resolve(stated, reader.location, reader.terms, reader.scaled_terms, defaults), response=response
+        )
         if not data.in_memory:
-            _ = declaration.survey  # a pass that meets any bad row now
+            data_scales(declaration)  # a pass that meets any bad row now
     return Model(declaration, reader)
 
 
-def _pair(reader: Reader, rows: Rows, variable: str, prior: Prior | None, default: Prior) -> Model:
+def _pair(reader: Reader, rows: Rows, prior: Prior | None, default: Prior) -> Model:
     """A conjugate pair, whose default prior is its builder's own."""
-    key = "beta" if reader.observation.is_categorical else variable
-    declaration = _model(reader, rows, {key: default if prior is None else prior}, variable)._declaration
+    key = reader.location.name
+    declaration = _model(reader, rows, {key: default if prior is None else prior})._declaration
     if prior is None:
-        declaration = replace(declaration, priors=replace(declaration.priors, defaults=frozenset([key])))
+        declaration = replace(declaration, defaults=frozenset([key]))
     return Model(declaration, reader)

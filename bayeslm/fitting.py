@@ -1,20 +1,19 @@
 """Choose the method for a declaration: an exact rule, our samplers, and PyMC's NUTS last."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from bayeslm.analytic import RULES
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import ModelResult, Rule
 from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import FitError, ModelError, listing
 from bayeslm.frames.partitioned import Partitions, is_partitioned
-from bayeslm.frames.reader import Reader
+from bayeslm.frames.reader import Arguments, Reader, RowOptions
 from bayeslm.numerics import Array, diagnostics, limits, parallel, progress
 from bayeslm.prepare.propriety import check_posterior
+from bayeslm.results import streams
 from bayeslm.results.export import chains_of
 from bayeslm.sampling import fallback
 from bayeslm.sampling.sampled import LaplaceApproximation, Sampled, target_of
@@ -26,11 +25,11 @@ UNTHINNED_CELLS = 12_000_000  # values that PyMC holds at once, about 100 MB
 SHORTEST_RUN = 250  # draws a chain; fewer cannot be checked
 
 
-def exact_rule(declaration: Declaration, method: str | None = None) -> type[Exact] | None:
+def exact_rule(declaration: Declaration, method: str | None = None) -> type[Rule] | None:
     return next((rule for rule in RULES if method in (None, rule.method) and rule.applies(declaration)), None)
 
 
-def require_proper(declaration: Declaration) -> Exact | None:
+def require_proper(declaration: Declaration) -> Rule | None:
     """Refuse an improper posterior. The check of an exact one is most of its cost, so that is returned."""
     check_posterior(declaration)
     if (rule := exact_rule(declaration)) is None:
@@ -40,13 +39,16 @@ def require_proper(declaration: Declaration) -> Exact | None:
     return result
 
 
+def fit_seed(seed: int, declaration: Declaration, method: str | None) -> int:
+    """A sampler's stream is derived from the model at once; an exact posterior's only when it is drawn from."""
+    return seed if exact_rule(declaration, method) else streams.model_seed(seed, declaration)
+
+
 def check_method(declaration: Declaration, method: str | None) -> None:
     if method is not None and method not in METHODS:
         raise ModelError(f"method must be one of {listing(METHODS)}, or None for the best; got {method!r}.")
     exact = method in ("conjugate", "quadrature")
-    if (exact and exact_rule(declaration, method) is None) or (
-        method == "laplace" and declaration.observation.is_categorical
-    ):
+    if exact and exact_rule(declaration, method) is None:
         raise ModelError(f"method={method!r} does not apply to this model. Leave method out, and fit() chooses.")
 
 
@@ -54,14 +56,14 @@ def fit(declaration: Declaration, seed: int, draws: int, method: str | None) -> 
     check_method(declaration, method)
     with (
         np.errstate(all="ignore"),
-        parallel.serial_blas(len(declaration.coefficients) < 300 or exact_rule(declaration) is None),
+        parallel.serial_blas(len(declaration.coefficients) < parallel.WIDE or exact_rule(declaration) is None),
     ):
         exact = require_proper(declaration)
         if exact is not None and method in (None, exact.method):
             return exact
         if rule := exact_rule(declaration, method):
             return rule(declaration)
-        limits.check_draws(draws, len(declaration.names), "parameters")
+        limits.check_draws(draws, declaration.layout.size, "parameters")
         length = max(-(-draws // 4), 4)
         if method == "laplace":
             return LaplaceApproximation.of(declaration, length, seed)
@@ -73,11 +75,7 @@ def fit(declaration: Declaration, seed: int, draws: int, method: str | None) -> 
 
 def _sample(declaration: Declaration, length: int, seed: int, *, only_nuts: bool) -> fallback.CheckedRun:
     tried = ""
-    if (
-        not only_nuts
-        and not declaration.observation.is_categorical
-        and len((target := target_of(declaration)).starts())
-    ):
+    if not only_nuts and len((target := target_of(declaration)).starts()):
         try:
             return fallback.sample(target, length, np.random.default_rng(seed))
         except FitError as error:
@@ -99,8 +97,11 @@ def _nuts(declaration: Declaration, length: int, seed: int) -> fallback.CheckedR
     for attempt, (thin, acceptance) in enumerate(NUTS_RUNS):
         progress.report(attempt, len(NUTS_RUNS))
         draws, diverged = _thinned_nuts(declaration, length, thin, acceptance, rng)
-        health = diagnostics.health(draws[:, :, : len(declaration.population)])
-        problem, total = fallback.complaint(health, declaration.population, 4 * length), 4 * length * thin
+        health = diagnostics.health(declaration.layout.take(draws, *declaration.layout.population))
+        problem, total = (
+            fallback.convergence_problem(health, declaration.layout.population.names, 4 * length),
+            4 * length * thin,
+        )
         if (
             declaration.observation.bounded
         ):  # a trajectory that hits a boundary is reported as divergent, and is rightly rejected
@@ -121,9 +122,9 @@ def _thinned_nuts(
     """Draws (4, length, size) and the divergences. PyMC cannot thin, so a long run is made in stretches."""
     from bayeslm.ppl import build, sample
 
-    model, names = sample.lean(build.build(declaration)), [variable.name for variable in declaration.variables]
-    draws, diverged = np.empty((4, length, len(declaration.names))), 0
-    for stretch in parallel.spans(length, max(UNTHINNED_CELLS // (4 * len(declaration.names)), SHORTEST_RUN) // thin):
+    model, names = sample.lean(build.build(declaration)), list(declaration.layout.variables.parameters)
+    draws, diverged = np.empty((4, length, declaration.layout.size)), 0
+    for stretch in parallel.spans(length, max(UNTHINNED_CELLS // (4 * declaration.layout.size), SHORTEST_RUN) // thin):
         tree = sample.quietly(
             model,
             draws=(stretch.stop - stretch.start) * thin,
@@ -137,9 +138,7 @@ def _thinned_nuts(
     return draws, diverged
 
 
-def extended(
-    result: ModelResult, reader: Reader, data: tuple[Any, ...], options: Mapping[str, Any]
-) -> tuple[Declaration, Reader]:
+def extended(result: ModelResult, reader: Reader, data: Arguments, options: RowOptions) -> tuple[Declaration, Reader]:
     """The declaration with more rows, under the same priors and encodings."""
     declaration = result.declaration
     part: Rows | Partitions
@@ -152,14 +151,5 @@ def extended(
             return declaration, reader
         censored = "censored" in part.options and bool(np.any(part.options["censored"]))
     observation = replace(declaration.observation, censored=True) if censored else declaration.observation
-    carried = (result.statistic_name, result.statistic) if isinstance(result, Exact) else ()
-    joined = declaration.data.extended(part, *carried)
-    return Declaration(
-        observation,
-        joined,
-        declaration.priors,
-        declaration.coefficients,
-        reader.groups,
-        declaration.variable,
-        declaration.response,
-    ), reader
+    declaration = replace(declaration, observation=observation, data=result.extended_data(part))
+    return declaration.with_levels(reader.scaled_terms), reader

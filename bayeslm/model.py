@@ -1,27 +1,33 @@
-"""A declared model, and the ways to its posterior."""
+"""A declared model and its posterior. Each leads to the other, so they share a file."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslm import fitting
+from bayeslm import fitting, storage
 from bayeslm.analytic.llms import LLMS
 from bayeslm.analytic.moments import model_llms
 from bayeslm.declaration import Declaration
 from bayeslm.density.simulate import prior_draws
+from bayeslm.distributions import Prior
 from bayeslm.errors import ModelError, listing, suggestion
+from bayeslm.families import Family
 from bayeslm.frames.reader import Reader
+from bayeslm.links import Link
 from bayeslm.numerics import Array, Seed, count, integer_seed
 from bayeslm.numerics import progress as bars
-from bayeslm.posterior import Posterior, fit_seed
+from bayeslm.numerics.types import Frozen
+from bayeslm.posterior.workflow import Workflow
 from bayeslm.results import export, simulation, streams, text, theory
 from bayeslm.results.estimate import Estimate
 from bayeslm.results.new_rows import NewRows
 
 if TYPE_CHECKING:
+    import pymc as pm
     import xarray as xr
 
 
@@ -35,16 +41,16 @@ class Model:
     @property
     def names(self) -> list[str]:
         """The parameters, in the order of every result."""
-        return list(self._declaration.names)
+        return list(self._declaration.layout.names)
 
     @property
-    def priors(self) -> dict[str, Any]:
+    def priors(self) -> dict[str, Prior]:
         """Every prior as resolved, defaults included. A builder takes this dict back as `priors=`."""
         return self._declaration.stated_priors()
 
     def fit(
         self, *, seed: Seed = None, draws: int = 4000, method: str | None = None, progress: bool = True
-    ) -> Posterior:
+    ) -> "Posterior":
         """The posterior, by the best method for this model: exact if it can be, else `draws` checked draws.
 
         `method` overrides the choice: "conjugate", "quadrature", "mcmc", "nuts" (PyMC's) or "laplace" (approximate).
@@ -55,9 +61,9 @@ class Model:
         >>> blm.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.8, 2.1, 2.9]}).fit().method
         'quadrature'
         """
-        seed, draws = fit_seed(integer_seed(seed), self._declaration, method), count(draws, "draws")
+        seed, draws = fitting.fit_seed(integer_seed(seed), self._declaration, method), count(draws, "draws")
         with bars.shown("fitting", progress):
-            return Posterior(fitting.fit(self._declaration, seed, draws, method), self._reader, seed, draws)
+            return Posterior(fitting.fit(self._declaration, seed, draws, method), seed, draws, self._reader)
 
     def prior_predictive(
         self, new: object = None, *, draws: int = 1000, groups: bool = True, seed: Seed = None, **row_options: object
@@ -71,13 +77,13 @@ class Model:
         >>> model.prior_predictive({"x": [4]}, seed=1).std().round().tolist()  # √(4² + 3²)
         [5.0]
         """
-        self._declaration.priors.require_proper("prior_predictive()")
+        self._declaration.require_proper("prior_predictive()")
         rows = NewRows.read(self._declaration, self._reader, () if new is None else (new,), row_options, groups=groups)
         seed = streams.derived(streams.model_seed(integer_seed(seed), self._declaration), "prior")
         theta = prior_draws(self._declaration, count(draws, "draws"), np.random.default_rng(seed))
         return simulation.response_draws(rows, theta, seed)
 
-    def to_pymc(self) -> Any:
+    def to_pymc(self) -> "pm.Model":
         """A new `pm.Model` with the literal priors and likelihood, named dims, and the rows in `pm.Data`.
 
         >>> import bayeslm as blm
@@ -161,7 +167,7 @@ class Model:
         """The mean (n,) and covariance (n, n) of the responses before they are seen: A m and A S Aᵀ + V."""
         return theory.prior_moments(self._declaration, np.random.default_rng(seed))
 
-    def full_conditional(self, name: str, given: Mapping[str, float] | pd.Series) -> Any:
+    def full_conditional(self, name: str, given: Mapping[str, float] | pd.Series) -> Frozen:
         """One coefficient's distribution given all other parameters, as a SciPy Normal with precision P_jj.
 
         >>> import bayeslm as blm
@@ -187,3 +193,61 @@ class Model:
 
     def _repr_html_(self) -> str:
         return text.preformatted(repr(self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Workflow):
+    """What `Model.fit` returns. Nothing mutates it. Where a method's `seed` is None, that of the fit is used.
+
+    >>> import bayeslm as blm
+    >>> posterior = blm.normal_location([9.0, 11.0], sigma=1, prior=blm.Flat()).fit()
+    >>> posterior.summary().round(2)
+        mean    sd  lower  upper
+    mu  10.0  0.71   8.84  11.16
+    """
+
+    @property
+    def model(self) -> Model:
+        """The model with all rows seen so far."""
+        return Model(self._result.declaration, self._reader)
+
+    def update(self, *data: object, seed: Seed = None, progress: bool = True, **row_options: object) -> "Posterior":
+        """A new posterior after more rows, given as to the builder: update(y), update(A, y) or update(frame).
+
+        It equals one fit to all rows under the priors and encodings resolved at first. An exact posterior's cost
+        does not grow with the rows already seen; a sampled one is sampled again on all rows.
+
+        >>> import bayeslm as blm
+        >>> float(blm.beta_bernoulli([1, 1]).fit().update([0]).mean["p"])
+        0.6
+        """
+        declaration, reader = fitting.extended(self._result, self._reader, data, row_options)
+        seed = (self._seed + 1) % 2**31 if seed is None else integer_seed(seed)
+        if (exact := self._result.exact) is not None and exact.applies(declaration):
+            return Posterior(exact.with_declaration(declaration), seed, self._size, reader)
+        method = None if self.exact else self.method
+        seed = fitting.fit_seed(seed, declaration, method)
+        with bars.shown("fitting", progress):
+            result = fitting.fit(declaration, seed, self._size, method)
+        return Posterior(result, seed, self._size, reader)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    functions: Mapping[str, Callable[..., object]] | None = None,
+    family: Family | None = None,
+    link: Link | None = None,
+) -> Posterior:
+    """Read what `Posterior.save` wrote. It predicts and updates as the saved one did.
+
+    A file holds no code, so a model that used `functions`, or a `family` or `link` of your own, needs them again.
+
+    >>> import tempfile, bayeslm as blm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     blm.beta_bernoulli([1, 1, 0]).fit().save(f"{folder}/coin.nc")
+    ...     float(blm.load(f"{folder}/coin.nc").mean["p"])
+    0.6
+    """
+    saved = storage.read(path, functions or {}, family, link)
+    return Posterior(saved.result, saved.seed, saved.draws, saved.reader)

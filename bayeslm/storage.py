@@ -7,15 +7,16 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayeslm import fitting
-from bayeslm.declaration import Data, Declaration, Membership, Observation, Rows
+from bayeslm.contract import ModelResult, Rule
+from bayeslm.declaration import COLUMNS, Data, Declaration, Dense, Design, Indexed, Observation, Rows
 from bayeslm.declaration.data import GAUSSIAN, Absent
-from bayeslm.distributions import PRIORS, Prior, Truncated
+from bayeslm.distributions import PRIORS, Dirichlet, Prior, Truncated
 from bayeslm.errors import DataError, ModelError
 from bayeslm.families import CATEGORICAL, FAMILIES, Family
 from bayeslm.frames.array_readers import LabelReader, MatrixReader, ScalarReader
@@ -24,23 +25,31 @@ from bayeslm.frames.reader import Given, Reader
 from bayeslm.links import LINKS, Link
 from bayeslm.numerics import Array
 from bayeslm.numerics.linalg import Summary
-from bayeslm.posterior import Posterior
 from bayeslm.prepare.defaults import Defaults
-from bayeslm.prepare.resolve import resolve
+from bayeslm.prepare.resolve import of_labels, resolve
 from bayeslm.results import export
 from bayeslm.sampling.sampled import LaplaceApproximation, Sampled
 
 FORMAT_VERSION = 2  # format 1 lacks the header's "defaults" and "places", and the prior DefaultStudentT
 _FAMILIES = FAMILIES | {CATEGORICAL.name: CATEGORICAL}
-_ARRAY_READERS = {"matrix": MatrixReader, "scalar": ScalarReader, "labels": LabelReader}
 
 
-def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
+type Json = dict[str, Any]  # a part of the header, with arrays in the place of their references
+
+
+class Saved(NamedTuple):
+    result: ModelResult
+    reader: Reader
+    seed: int
+    draws: int
+
+
+def save(posterior: Saved, chains: Array, path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
-    declaration, arrays = posterior._result.declaration, list[Array]()
+    declaration, arrays = posterior.result.declaration, list[Array]()
 
-    def stow(array: Any) -> dict[str, Any]:
+    def stow(array: Any) -> Json:
         if not isinstance(array, np.ndarray):
             return array.item()
         arrays.append(array)
@@ -50,7 +59,7 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     stored = {"header": np.frombuffer(header, np.uint8)} | {
         f"array_{i}": a.ravel("F" if np.isfortran(a) else "C") for i, a in enumerate(arrays) if a.size
     }
-    chains = posterior._chains()
+
     groups = {
         "/": xr.Dataset(attrs={"bayeslm_format": FORMAT_VERSION, "bayeslm_sha256": _digest(stored, chains)}),
         "posterior": export.parameters(declaration, chains),
@@ -77,23 +86,12 @@ def _replace_file(path: str | os.PathLike[str], content: memoryview) -> None:
         scratch.unlink(missing_ok=True)
 
 
-def load(
+def read(
     path: str | os.PathLike[str],
-    *,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
-    family: Family | None = None,
-    link: Link | None = None,
-) -> Posterior:
-    """Read what `Posterior.save` wrote. It predicts and updates as the saved one did.
-
-    A file holds no code, so a model that used `functions`, or a `family` or `link` of your own, needs them again.
-
-    >>> import tempfile, bayeslm as blm
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     blm.beta_bernoulli([1, 1, 0]).fit().save(f"{folder}/coin.nc")
-    ...     float(blm.load(f"{folder}/coin.nc").mean["p"])
-    0.6
-    """
+    functions: Mapping[str, Callable[..., object]],
+    family: Family | None,
+    link: Link | None,
+) -> Saved:
     tree = export.read_netcdf(path)
     if (version := tree.attrs.get("bayeslm_format")) is None:
         raise DataError(f"{path} is a netCDF file, but Posterior.save did not write it. Open it with ArviZ or xarray.")
@@ -104,21 +102,21 @@ def load(
     try:
         stored = {str(name): values.to_numpy() for name, values in tree["bayeslm"].data_vars.items()}
 
-        def fetch(entry: dict[str, Any]) -> Any:
+        def fetch(entry: Json) -> Any:
             if not isinstance(entry.get("$array"), int) or set(entry) != {"$array", "shape", "fortran"}:
                 return entry
             flat = stored.get(f"array_{entry['$array']}", np.empty(0))
             return flat.reshape(entry["shape"], order="F" if entry["fortran"] else "C")
 
         header = json.loads(stored["header"].tobytes(), object_hook=fetch)
-        declaration, reader = _declaration(header, functions or {}, family, link)
+        declaration, reader = _declaration(header, functions, family, link)
         chains = export.chains_of(declaration, tree)
         if tree.attrs["bayeslm_sha256"] != _digest(stored, chains):
             raise ValueError("its checksum does not match")
         if rule := fitting.exact_rule(declaration, header["method"]):
-            return Posterior(rule(declaration), reader, header["seed"], header["draws"])
+            return Saved(rule(declaration), reader, header["seed"], header["draws"])
         kind = {"mcmc": Sampled, "laplace": LaplaceApproximation}[header["method"]]
-        return Posterior(
+        return Saved(
             kind(declaration, chains, header["sampler"], header["seed"]), reader, header["seed"], header["draws"]
         )
     except ModelError:
@@ -134,14 +132,14 @@ def _digest(stored: Mapping[str, Array], chains: Array) -> str:
     return digest.hexdigest()
 
 
-def _header(posterior: Posterior) -> dict[str, Any]:
-    declaration, observation = posterior._result.declaration, posterior._result.declaration.observation
+def _header(posterior: Saved) -> Json:
+    declaration, observation = posterior.result.declaration, posterior.result.declaration.observation
     summary = declaration.data.statistics.get(GAUSSIAN)
     return {
-        "method": posterior.method,
-        "sampler": getattr(posterior._result, "sampler", None),
-        "seed": posterior._seed,
-        "draws": posterior._size,
+        "method": posterior.result.method,
+        "sampler": posterior.result.sampler,
+        "seed": posterior.seed,
+        "draws": posterior.draws,
         "family": {
             "name": observation.family.name,
             "own": type(observation.family) is not type(_FAMILIES.get(observation.family.name)),
@@ -150,22 +148,27 @@ def _header(posterior: Posterior) -> dict[str, Any]:
             "name": observation.link.name,
             "own": type(observation.link) is not type(LINKS.get(observation.link.name)),
         },
-        "fixed": observation.fixed,
+        "fixed": observation.known,
         "censored": observation.censored,
-        "variable": declaration.variable,
+        "variable": declaration.location.name,
         "response": declaration.response,
         "coefficients": declaration.coefficients,
         "priors": {key: _prior_entry(prior) for key, prior in declaration.stated_priors().items()},
-        "defaults": sorted(declaration.priors.defaults),
-        "places": {key: block.columns.tolist() for key, block in declaration.priors.terms.items()},
-        "reader": _reader_entry(posterior._reader),
+        "defaults": sorted(declaration.defaults),
+        "places": {
+            key: block.columns.tolist()
+            for each in declaration.predictors.values()
+            for key, block in each.fixed.prior.terms.items()
+        },
+        "reader": _reader_entry(posterior.reader),
         "rows": _rows_entry(declaration.data.rows("")) if declaration.data.in_memory else None,
+        "totals": None if declaration.data.in_memory else declaration.data.statistics.get(Rule.statistic_name),
         "summary": summary and [summary.shift, summary.triangle, summary.count, summary.log_precision],
     }
 
 
 def _declaration(
-    header: dict[str, Any], functions: Mapping[str, Any], family: Family | None, link: Link | None
+    header: Json, functions: Mapping[str, Callable[..., object]], family: Family | None, link: Link | None
 ) -> tuple[Declaration, Reader]:
     def part(kind: str, registry: Mapping[str, Any], given: Any) -> Any:
         entry = header[kind]
@@ -182,46 +185,45 @@ def _declaration(
     if list(reader.coefficients) != header["coefficients"]:
         raise ValueError("its formula does not give its coefficients")
     statistics = {GAUSSIAN: Summary(*header["summary"])} if header["summary"] else {}
-    data = Data([_rows(header["rows"]) if header["rows"] else Absent()], statistics)
+    if header.get("totals") is not None:
+        statistics[Rule.statistic_name] = header["totals"]
+    data = Data([_rows(header["rows"], reader) if header["rows"] else Absent()], statistics)
     stated = {key: PRIORS[entry["kind"]](**entry["parameters"]) for key, entry in header["priors"].items()}
-    if observation.is_categorical:
-        stated = {"beta": stated["p"]}
-    places = reader.terms | header.get("places", {})
-    priors = resolve(stated, places, reader.groups, Defaults(observation, data, reader.coefficients))
-    priors = replace(priors, defaults=priors.defaults | set(header.get("defaults", ())))
-    return Declaration(
-        observation, data, priors, reader.coefficients, reader.groups, header["variable"], header["response"]
-    ), reader
+    defaults = set(header.get("defaults", ()))
+    if observation.family is CATEGORICAL:
+        declaration = of_labels(reader.location, Dirichlet(stated["p"].parameters["a"]), data)
+        defaults = {"p"} if defaults else set()  # which earlier files call "beta"
+    else:
+        places = reader.terms | header.get("places", {})
+        unstated = Defaults(observation, data, reader.coefficients)
+        declaration = resolve(stated, reader.location, places, reader.scaled_terms, unstated)
+    return replace(declaration, response=header["response"], defaults=declaration.defaults | defaults), reader
 
 
-def _prior_entry(prior: Prior) -> dict[str, Any]:
+def _prior_entry(prior: Prior) -> Json:
     prior = prior.prior if isinstance(prior, Truncated) else prior
     if PRIORS.get(type(prior).__name__) is not type(prior):
         raise ModelError(f"{prior} is not one of bayeslm's priors, so a file cannot name it. Use pickle instead.")
     return {"kind": type(prior).__name__, "parameters": prior.parameters}
 
 
-def _reader_entry(reader: Any) -> dict[str, Any]:
-    entry = {name: getattr(reader, name) for name in ("dropna", "success", "failure", "skipped")}
-    entry["options"] = {name: None if isinstance(value, Given) else value for name, value in reader.options.items()}
-    for kind, array_reader in _ARRAY_READERS.items():
-        if type(reader) is array_reader:
-            own = {"headers": reader.headers} if kind == "matrix" else {"column": reader.column}
-            return entry | {"kind": kind, "names": reader.names} | own
-    formula = {"text": reader.formula.text, "dot": reader.formula.rest, "functions": sorted(reader.functions)}
-    return entry | {"kind": "formula", "formula": formula, "states": reader.states, "levels": reader.levels}
+def _reader_entry(reader: Reader) -> Json:
+    options = {name: None if isinstance(value, Given) else value for name, value in reader.options.items()}
+    outcomes = {"success": reader.success, "failure": reader.failure}
+    return {"dropna": reader.dropna, **outcomes, "skipped": reader.skipped, "options": options, **reader.saved()}
 
 
-def _reader(entry: dict[str, Any], observation: Observation, functions: Mapping[str, Any]) -> Reader:
-    common: dict[str, Any] = {name: entry[name] for name in ("dropna", "success", "failure", "skipped")} | {
+def _reader(entry: Json, observation: Observation, functions: Mapping[str, Callable[..., object]]) -> Reader:
+    common: Json = {name: entry[name] for name in ("dropna", "success", "failure", "skipped")} | {
         "observation": observation
     }
     common["options"] = {name: Given() if value is None else value for name, value in entry["options"].items()}
+    if entry["kind"] == "matrix":
+        headers = entry["headers"] and tuple(entry["headers"])
+        return MatrixReader(**common, names=tuple(entry["names"]), headers=headers)
     if entry["kind"] != "formula":
-        reader = _ARRAY_READERS[entry["kind"]](**common, names=tuple(entry["names"]))
-        if isinstance(reader, MatrixReader):
-            return replace(reader, headers=entry["headers"] and tuple(entry["headers"]))
-        return replace(reader, column=entry["column"])
+        kind = {"scalar": ScalarReader, "labels": LabelReader}[entry["kind"]]
+        return kind(**common, names=tuple(entry["names"]), column=entry["column"])
 
     from bayeslm.frames.formula_parser import parse
     from bayeslm.frames.formula_reader import FormulaReader
@@ -240,13 +242,13 @@ def _reader(entry: dict[str, Any], observation: Observation, functions: Mapping[
     )
 
 
-def _rows_entry(rows: Rows) -> dict[str, Any]:
+def _rows_entry(rows: Rows) -> Json:
     index = rows.labels
     return {
         "X": rows.X,
         "y": rows.y,
         "options": rows.options,
-        "groups": [list(group) for group in rows.groups],
+        "groups": [[group.level, group.values] for group in rows.groups],
         "noise_cov": rows.noise_cov,
         "source": {name: _values_entry(values) for name, values in rows.source.items()},
         "index": None
@@ -258,15 +260,16 @@ def _rows_entry(rows: Rows) -> dict[str, Any]:
     }
 
 
-def _rows(entry: dict[str, Any]) -> Rows:
+def _rows(entry: Json, reader: Reader) -> Rows:
     levels = [_values(values).rename(name) for name, values in entry["index"] or ()]
     labels = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0] if levels else None
     source = {name: _values(values).to_numpy() for name, values in entry["source"].items()}
-    groups = tuple(Membership(*group) for group in entry["groups"])
-    return Rows(entry["X"], entry["y"], entry["options"], groups, entry["noise_cov"], labels, source)
+    designs: dict[str, Design] = {COLUMNS: Dense(entry["X"])}
+    designs |= {term.name: Indexed(*group) for term, group in zip(reader.scaled_terms, entry["groups"], strict=True)}
+    return Rows(designs, entry["y"], entry["options"], entry["noise_cov"], labels, source)
 
 
-def _values_entry(values: Any) -> dict[str, Any]:
+def _values_entry(values: Any) -> Json:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fi":
         return {"numbers": np.asarray(values)}
     codes, found = pd.factorize(values)
@@ -274,7 +277,7 @@ def _values_entry(values: Any) -> dict[str, Any]:
     return {"codes": codes, "labels": [plain(label) for label in found], "time": str(values.dtype) if timed else None}
 
 
-def _values(entry: dict[str, Any]) -> pd.Index:
+def _values(entry: Json) -> pd.Index:
     if "numbers" in entry:
         return pd.Index(entry["numbers"])
     return pd.Index(entry["labels"] + [None] * (-1 in entry["codes"]), dtype=entry["time"])[entry["codes"]]

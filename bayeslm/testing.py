@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bayeslm.model import Model
+from bayeslm.model import Model, Posterior
 from bayeslm.numerics import Seed
-from bayeslm.posterior import Posterior
 from bayeslm.validation import Report, validate
 
 if TYPE_CHECKING:

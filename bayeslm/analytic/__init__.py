@@ -1,11 +1,12 @@
-"""Route 1, without sampling. A new conjugate rule is an `Exact` subclass and an entry in `RULES`."""
+"""Route 1, without sampling. A new conjugate rule is a `Rule` subclass and an entry in `RULES`."""
 
 from bayeslm.analytic.conjugate import GaussianConjugate
-from bayeslm.analytic.pairs import BetaBinomial, DirichletCategorical, GammaExponential, GammaPoisson
+from bayeslm.analytic.dirichlet import DirichletCategorical
+from bayeslm.analytic.pairs import BetaBinomial, GammaExponential, GammaPoisson
 from bayeslm.analytic.quadrature import SigmaQuadrature
-from bayeslm.contract import Exact
+from bayeslm.contract import Rule
 
-RULES: tuple[type[Exact], ...] = (
+RULES: tuple[type[Rule], ...] = (
     GaussianConjugate,
     SigmaQuadrature,
     BetaBinomial,

@@ -4,6 +4,8 @@ import numpy as np
 
 from bayeslm.analytic.conjugate import GaussianRule
 from bayeslm.declaration import Declaration
+from bayeslm.density.joint import noise_sd
+from bayeslm.distributions import ParameterPrior
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 
@@ -12,7 +14,7 @@ class Conditionals:
     def __init__(self, declaration: Declaration) -> None:
         if not GaussianRule.applies(declaration):
             raise ModelError("Full conditionals need a Gaussian linear model with Normal or flat coefficient priors.")
-        self.declaration, self.part = declaration, declaration.priors.normal
+        self.declaration, self.part = declaration, declaration.fixed_prior.normal
         self.summary = declaration.data.gaussian_summary
         self.factor = self.summary.factor(self.part.origin)
 
@@ -34,25 +36,26 @@ class Conditionals:
 
     def gibbs(self, start: Array, draws: int, warmup: int, rng: np.random.Generator) -> Array:
         """(chain, draw, size), updating one coordinate at a time from `start` (chain, size)."""
-        size, chains = len(self.declaration.coefficients), len(start)
-        beta, sigma = start[:, :size].copy(), start[:, -1] if self.declaration.observation.extras else np.ones(chains)
+        declaration, chains = self.declaration, len(start)
+        beta, sigma = declaration.beta(start).copy(), noise_sd(declaration, start)
         kept = np.empty((chains, warmup + draws, start.shape[1]))
         for step in range(warmup + draws):
-            for j in range(size):
+            for j in range(beta.shape[1]):
                 mean, sd = self.normal(j, beta, sigma)
                 beta[:, j] = mean + sd * rng.standard_normal(chains)
-            if self.declaration.observation.extras:
-                sigma = kept[:, step, -1] = self._next_sigma(beta, sigma, rng)
-            kept[:, step, :size] = beta
+            if declaration.noise is not None:
+                sigma = self._next_sigma(declaration.noise.given_prior, beta, sigma, rng)
+                declaration.layout.put(kept[:, step], sigma[:, None], declaration.noise)
+            declaration.layout.put(kept[:, step], beta, declaration.location)
         return kept[:, warmup:]
 
-    def _next_sigma(self, beta: Array, sigma: Array, rng: np.random.Generator) -> Array:
+    def _next_sigma(self, prior: ParameterPrior, beta: Array, sigma: Array, rng: np.random.Generator) -> Array:
         """Propose from the conditional under Jeffreys' prior, and correct for the actual prior by Metropolis."""
         deviation = beta - self.part.origin
         squares, count = (self._residuals(deviation) ** 2).sum(axis=1), self.summary.count
         if self.part.scaled:
             squares, count = squares + ((deviation @ self.part.root.T) ** 2).sum(axis=1), count + len(self.part.root)
         proposal = np.sqrt(squares / rng.chisquare(count, len(sigma)))
-        prior = self.declaration.priors.others["sigma"]
-        gain = prior.log_density(proposal) + np.log(proposal) - prior.log_density(sigma) - np.log(sigma)
+
+        gain = prior.log_prior(proposal[:, None]) + np.log(proposal) - prior.log_prior(sigma[:, None]) - np.log(sigma)
         return np.where(-rng.standard_exponential(len(sigma)) < gain, proposal, sigma)

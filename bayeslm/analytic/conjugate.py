@@ -1,26 +1,38 @@
-"""The Gaussian linear model in closed form: known noise, or noise whose prior is conjugate."""
+"""The Gaussian linear model in closed form: known noise, or noise whose prior is conjugate.
 
+See O'Hagan and Forster (2004), chapter 11. The algebra is that of a square root information filter (Bierman, 1977).
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayeslm.analytic.evidence import gamma_evidence
-from bayeslm.analytic.marginals import Beside, Student
-from bayeslm.contract import Exact, Marginals
+from bayeslm.analytic.marginals import ByParameter, Student, normal_draws
+from bayeslm.contract import Marginals, Rule
 from bayeslm.declaration import Declaration, Rows
 from bayeslm.declaration.data import GAUSSIAN
-from bayeslm.distributions import Jeffreys, RootInverseGamma
+from bayeslm.density.joint import noise_sd
+from bayeslm.distributions import Jeffreys, RootInverseGamma, Univariate
 from bayeslm.errors import ModelError
 from bayeslm.numerics import LOG_2PI, Array, linalg
+from bayeslm.numerics.types import Frozen
+from bayeslm.prepare.propriety import exact_fit_error
 
 ROUNDING = 2e-15  # of a residual, relative to the terms that it is made of: ten units in the last place
 
 
-class GaussianRule(Exact):
-    """What the exact Gaussian answers share. Given sigma, the coefficients are Normal."""
+# Values of sigma, at evenly spaced quantiles. They are off by at most 1 / 8000 in probability, which is a tenth of
+# the Monte Carlo error of the draws around them.
+SIGMA_LEVELS = (np.arange(4000) + 0.5) / 4000
+
+
+class GaussianRule(Rule):
+    """What the exact Gaussian results share. Given sigma, the coefficients are Normal."""
 
     statistic_name = GAUSSIAN
 
@@ -30,32 +42,64 @@ class GaussianRule(Exact):
 
     @classmethod
     def applies(cls, declaration: Declaration) -> bool:
-        return declaration.observation.is_linear and declaration.priors.is_gaussian and not declaration.groups
+        return (
+            declaration.observation.is_linear and declaration.fixed_prior.is_gaussian and not declaration.scaled_terms
+        )
 
     @cached_property
     def summary(self) -> linalg.Summary:
         return self.declaration.data.gaussian_summary
 
+    @property
+    def sigma_prior(self) -> Univariate:
+        noise = self.declaration.noise
+        assert noise is not None and isinstance(noise.prior, Univariate)  # noqa: PT018
+        return noise.prior
+
+    def joined(self, beta: Array, sigma: Array | float) -> Array:
+        """Rows theta from the coefficients (..., p) and an unknown sigma (...)."""
+        return self.layout.join(dict(zip(self.layout.parameters, [beta, np.asarray(sigma)])), beta.shape[:-1])
+
+    def _split_weights(self, weights: Array) -> tuple[Array, Array]:
+        """Those on the coefficients (k, p), and on sigma (k,)."""
+        on_sigma = self.layout.take(weights, *self.declaration.hyperparameters)
+        return self.declaration.beta(weights), on_sigma.sum(axis=1)
+
+    @abstractmethod
+    def _of_coefficients(self, weights: Array) -> Marginals: ...
+
+    def combinations(self, weights: Array) -> Marginals | None:
+        on_beta, on_sigma = self._split_weights(weights)
+        return None if on_sigma.any() else self._of_coefficients(on_beta)
+
+    def check_scorable(self, rows: Rows) -> None:
+        if np.any(rows.option("censored")):
+            raise ModelError("Censored rows cannot be scored by an exact posterior. Use fit(method='mcmc').")
+
+    def log_predictive(self, rows: Rows) -> Array:
+        self.check_scorable(rows)
+        return super().log_predictive(rows)
+
     @cached_property
     def data_factor(self) -> Array:
         """The R factor of the weighted rows [X, y − X prior mean]."""
-        return self.summary.factor(self.declaration.priors.normal.origin)
+        return self.summary.factor(self.declaration.fixed_prior.normal.origin)
 
     def joined_with_prior(self, sigma: float = 1.0) -> Array:
         """The triangle [[T, t], [0, r]]: TᵀT is the precision, T⁻¹t the mean's shift, and r² what is left over."""
-        part = self.declaration.priors.normal
+        part = self.declaration.fixed_prior.normal
         rows = np.zeros((len(part.root), len(self.data_factor)), order="F")
         rows[:, :-1] = part.root
         return linalg.absorb(self.data_factor / sigma, rows, upper=part.upper)
 
     @property
     def flat_count(self) -> int:
-        return len(self.declaration.coefficients) - len(self.declaration.priors.normal.root)
+        return len(self.declaration.coefficients) - len(self.declaration.fixed_prior.normal.root)
 
     def log_normaliser(self, triangle: Array) -> float:
         """The terms of log p(y | sigma) that involve neither sigma nor the residuals."""
         count = self.summary.count - self.flat_count
-        volume = self.declaration.priors.normal.log_det - linalg.log_det(triangle[:-1, :-1])
+        volume = self.declaration.fixed_prior.normal.log_det - linalg.log_det(triangle[:-1, :-1])
         return (self.summary.log_precision - count * LOG_2PI) / 2 + volume
 
     def is_rounding(self, residual: float) -> bool:
@@ -64,13 +108,13 @@ class GaussianRule(Exact):
         return bool(residual <= ROUNDING * length)
 
     def improper_noise(self, *, too_few_rows: bool) -> ModelError:
-        prior = self.declaration.priors.others["sigma"]
+        prior = self.sigma_prior
         if too_few_rows:
             return ModelError(
                 f"The posterior is improper: {self.summary.count:g} row(s) are too few for {self.flat_count} flat "
                 f"coefficient(s) and sigma ~ {prior}. Give proper priors or a known sigma=, or add rows."
             )
-        return self.declaration.exact_fit_error()
+        return exact_fit_error(self.declaration)
 
 
 @dataclass(frozen=True)
@@ -107,12 +151,14 @@ class GaussianConjugate(GaussianRule):
     def applies(cls, declaration: Declaration) -> bool:
         if not GaussianRule.applies(declaration):
             return False
-        part = declaration.priors.normal
-        flat_and_jeffreys = not len(part.root) and isinstance(declaration.priors.others.get("sigma"), Jeffreys)
+        part = declaration.fixed_prior.normal
+        flat_and_jeffreys = (
+            not len(part.root) and declaration.noise is not None and isinstance(declaration.noise.prior, Jeffreys)
+        )
         return not declaration.observation.extras or part.scaled or flat_and_jeffreys
 
     def check(self) -> None:
-        if self.noise is not None and isinstance(self.declaration.priors.others["sigma"], Jeffreys):  # noqa: SIM102
+        if self.noise is not None and isinstance(self.sigma_prior, Jeffreys):  # noqa: SIM102
             if self.noise.shape <= 0 or self.is_rounding(abs(self.triangle[-1, -1])):
                 raise self.improper_noise(too_few_rows=self.noise.shape <= 0)
 
@@ -122,7 +168,7 @@ class GaussianConjugate(GaussianRule):
 
     @cached_property
     def centre(self) -> Array:
-        return self.declaration.priors.normal.origin + linalg.solve_upper(
+        return self.declaration.fixed_prior.normal.origin + linalg.solve_upper(
             self.triangle[:-1, :-1], self.triangle[:-1, -1]
         )
 
@@ -133,9 +179,10 @@ class GaussianConjugate(GaussianRule):
 
     @cached_property
     def noise(self) -> _Sigma | None:
-        if (prior := self.declaration.priors.others.get("sigma")) is None:
+        if self.declaration.noise is None:
             return None
-        shape, scale = (prior.alpha, prior.beta) if prior.proper else (0.0, 0.0)
+        prior = self.sigma_prior
+        shape, scale = (prior.alpha, prior.beta) if isinstance(prior, RootInverseGamma) else (0.0, 0.0)
         return _Sigma(shape + (self.summary.count - self.flat_count) / 2, scale + self.triangle[-1, -1] ** 2 / 2)
 
     def _student(self, loc: Array, variance: Array) -> Student:
@@ -149,7 +196,7 @@ class GaussianConjugate(GaussianRule):
 
     @cached_property
     def marginals(self) -> Marginals:
-        return self.coefficients if self.noise is None else Beside(self.coefficients, self.noise)
+        return self.coefficients if self.noise is None else ByParameter(self.layout, [self.coefficients, self.noise])
 
     @cached_property
     def mean(self) -> Array:
@@ -157,7 +204,7 @@ class GaussianConjugate(GaussianRule):
 
     @property
     def tails(self) -> Array:
-        return np.full(len(self.declaration.names), np.inf if self.noise is None else 2 * self.noise.shape)
+        return np.full(self.declaration.layout.size, np.inf if self.noise is None else 2 * self.noise.shape)
 
     @cached_property
     def cov(self) -> Array:
@@ -166,22 +213,23 @@ class GaussianConjugate(GaussianRule):
         cov = np.diag(self.sd**2)
         if self.noise.shape <= 1:
             return np.where(cov == 0, np.nan, cov)
-        cov[:-1, :-1] = self.factor @ self.factor.T * self.noise.scale / (self.noise.shape - 1)
+        beta = self.layout.place(self.declaration.location)
+        cov[beta, beta] = self.factor @ self.factor.T * self.noise.scale / (self.noise.shape - 1)
         return cov
 
     @property
     def mode(self) -> Array:
         if self.noise is None:
             return self.centre
-        return np.append(self.centre, np.sqrt(2 * self.noise.scale / (2 * self.noise.shape + len(self.centre) + 1)))
+        return self.joined(self.centre, np.sqrt(2 * self.noise.scale / (2 * self.noise.shape + len(self.centre) + 1)))
 
     @property
     def log_evidence(self) -> tuple[float, float]:
         total = self.log_normaliser(self.triangle)
         if self.noise is None:
             return total - self.triangle[-1, -1] ** 2 / 2, 0.0
-        prior = self.declaration.priors.others["sigma"]
-        if not prior.proper:
+        prior = self.sigma_prior
+        if not isinstance(prior, RootInverseGamma):
             shape, scale = self.noise.shape, self.noise.scale
             return total + special.gammaln(shape) - shape * np.log(scale) - np.log(2), 0.0
         count, squares = self.summary.count - self.flat_count, self.triangle[-1, -1] ** 2
@@ -189,21 +237,21 @@ class GaussianConjugate(GaussianRule):
 
     def log_density(self, theta: Array) -> Array:
         size = len(self.centre)
-        sigma = 1.0 if self.noise is None else theta[:, -1]
-        whitened = (theta[:, :size] - self.centre) @ self.triangle[:-1, :-1].T
+        sigma = noise_sd(self.declaration, theta)
+        whitened = (self.declaration.beta(theta) - self.centre) @ self.triangle[:-1, :-1].T
         with np.errstate(all="ignore"):
             given = -0.5 * np.vecdot(whitened, whitened) / sigma**2 - size * (np.log(np.abs(sigma)) + LOG_2PI / 2)
         given += linalg.log_det(self.triangle[:-1, :-1])
-        return given if self.noise is None else given + self.noise.logpdf(theta[:, -1])
+        return given if self.noise is None else given + self.noise.logpdf(sigma)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         deviations = rng.standard_normal((count, len(self.centre))) @ self.factor.T
         if self.noise is None:
             return self.centre + deviations
         sigma = np.sqrt(self.noise.scale / rng.standard_gamma(self.noise.shape, (count, 1)))
-        return np.hstack([self.centre + sigma * deviations, sigma])
+        return self.joined(self.centre + sigma * deviations, sigma)
 
-    def marginal(self, position: int) -> Any:
+    def marginal(self, position: int) -> Frozen:
         from scipy import stats
 
         if self.noise is not None and position == len(self.centre):
@@ -215,15 +263,29 @@ class GaussianConjugate(GaussianRule):
         spread = weights @ self.factor
         return np.vecdot(spread, spread)
 
-    def linear(self, weights: Array) -> Marginals:
+    def _of_coefficients(self, weights: Array) -> Marginals:
         return self._student(weights @ self.centre, self._variance(weights))
 
+    def draw_combinations(self, weights: Array, count: int, rng: np.random.Generator) -> Array:
+        on_beta, on_sigma = self._split_weights(weights)
+        sigma = np.ones(len(SIGMA_LEVELS)) if self.noise is None else self.noise.ppf(SIGMA_LEVELS)
+        means, spread = on_beta @ self.centre + sigma[:, None] * on_sigma, on_beta @ self.factor
+        return normal_draws(means, sigma[:, None, None] ** 2 * (spread @ spread.T), count, rng)
+
+    def exp_moments(self) -> tuple[Array, Array]:
+        return self.coefficients.exp_moments()
+
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
-        loc, variance = rows.predictor(self.centre[None])[0], self._variance(rows.X)
+        loc, variance = rows.fixed_part(self.centre), self._variance(rows.X)
         return self._student(loc, variance), self._student(loc, variance + rows.noise_variance)
 
-    def leave_one_out(self, rows: Rows) -> Array:
-        residual = rows.y - rows.predictor(self.centre[None])[0]
+    @property
+    def leave_one_out(self) -> Callable[[Rows], Array]:
+        return self._leave_one_out
+
+    def _leave_one_out(self, rows: Rows) -> Array:
+        """Sundararajan and Keerthi (2001), with Student t in place of the Normal where sigma is unknown."""
+        residual = rows.y - rows.fixed_part(self.centre)
         if rows.noise_cov is None:
             own = rows.precision
             pull = rows.precision * residual

@@ -8,11 +8,15 @@ from numpy.polynomial import legendre
 
 from bayeslm.analytic.marginals import invert
 from bayeslm.numerics import Array
-from bayeslm.numerics.domains import POSITIVE, Domain
+from bayeslm.numerics.domains import POSITIVE, Interval
 
 NODES, WEIGHTS = legendre.leggauss(12)
-NEGLIGIBLE = 40.0  # nats below the peak
-JITTER = 1e-13  # relative rounding of a log density; far from the modes it makes bumps of many nats that are no peaks
+NEGLIGIBLE = 40.0  # nats below the highest point
+JITTER = 1e-13  # relative rounding of a log density; far from the modes it makes bumps of many nats that are no modes
+STEEPEST = 4.0  # nats across a panel, over which twelve nodes are still exact to rounding
+WIDEST, NOTICEABLE = 0.6, 20.0  # in u: the width of any panel that is within so many nats of the highest point
+NARROWEST = 1e-13  # in u, where its rounding takes over
+REFINEMENTS = 60  # each quarters the rough panels; far more than NARROWEST ever needs
 _TO_LEGENDRE = np.linalg.inv(legendre.legvander(NODES, len(NODES) - 1))
 _FAR = np.arange(24.0, 281.0, 4.0)
 _SCAN = np.concatenate([-_FAR[::-1], np.arange(-20, 20.1, 0.5), _FAR])
@@ -21,25 +25,17 @@ _SCAN = np.concatenate([-_FAR[::-1], np.arange(-20, 20.1, 0.5), _FAR])
 class QuadratureDensity:
     """Gauss-Legendre panels over u, the log (or log-odds) of x. They cover every mode, and the tails of the moments.
 
-    A scan over 240 orders of magnitude brackets the modes, since even a narrow peak is a local maximum of the log
+    A scan over 240 orders of magnitude brackets the modes, since even a narrow mode is a local maximum of the log
     density there. Panels are then split until the log density changes by at most 4 across each.
     """
 
-    def __init__(self, log_density: Callable[[Array], Array], domain: Domain, near: float, tail: float) -> None:
+    def __init__(self, log_density: Callable[[Array], Array], domain: Interval, near: float, tail: float) -> None:
         self.unnormalised, self.domain, self.tail = log_density, domain, tail
         edges = _SCAN + (np.log(near) if domain is POSITIVE else 0.0)
         values = self._log_integrand(edges)
-        power = max(k for k in (0, 1, 2) if k < tail) * (domain is POSITIVE)
-        for _ in range(60):
-            tilted = values + power * edges
-            height = np.maximum(values - values.max(), tilted - tilted.max())
-            live = np.maximum(height[:-1], height[1:]) > -NEGLIGIBLE
-            with np.errstate(invalid="ignore"):
-                change = np.diff(values)
-            peak = np.concatenate([[False], (change[:-1] > 0) & (change[1:] <= 0), [False]])
-            peak[1:-1] &= np.maximum(change[:-1], -change[1:]) > 1 + JITTER * np.abs(values[1:-1].clip(-1e300))
-            rough = (live & (np.abs(change) > 4) | peak[:-1] | peak[1:]) & (np.diff(edges) > 1e-13)
-            rough |= live & (np.diff(edges) > 0.6) & (np.maximum(height[:-1], height[1:]) > -20)
+        power = max(k for k in (0, 1, 2) if k < tail) if domain is POSITIVE else 0
+        for _ in range(REFINEMENTS):
+            live, rough = _live_and_rough(edges, values, power)
             if not rough.any():
                 break
             added = (edges[:-1][rough, None] + np.diff(edges)[rough, None] * [0.25, 0.5, 0.75]).ravel()
@@ -105,7 +101,10 @@ class QuadratureDensity:
         return self.domain.constrain(self.left[panel] + self.half[panel] * (1 + position))
 
     def gauss_rule(self, size: int) -> tuple[Array, Array]:
-        """The `size` nodes x and log weights that integrate polynomials in u as this density does (Lanczos)."""
+        """The `size` nodes x and log weights that integrate polynomials in u as this density does.
+
+        They come from the Lanczos process, as in Golub and Welsch (1969).
+        """
         vectors = [np.exp(self.log_weights / 2)]
         centre = vectors[0] ** 2 @ self.u
         for _ in range(size - 1):
@@ -116,3 +115,19 @@ class QuadratureDensity:
         known = np.array(vectors)
         nodes, rotation = np.linalg.eigh(known * (self.u - centre) @ known.T)
         return self.domain.constrain(centre + nodes), np.log(np.maximum(rotation[0] ** 2, 1e-300))
+
+
+def _live_and_rough(edges: Array, values: Array, power: int) -> tuple[Array, Array]:
+    """Which panels matter to the mass or to the moment of this `power`, and which must be split."""
+    tilted = values + power * edges
+    at_edges = np.maximum(values - values.max(), tilted - tilted.max())
+    height, width = np.maximum(at_edges[:-1], at_edges[1:]), np.diff(edges)
+    live = height > -NEGLIGIBLE
+    with np.errstate(invalid="ignore"):
+        change = np.diff(values)
+    is_mode = np.concatenate([[False], (change[:-1] > 0) & (change[1:] <= 0), [False]])
+    is_mode[1:-1] &= np.maximum(change[:-1], -change[1:]) > 1 + JITTER * np.abs(values[1:-1].clip(-1e300))
+    steep = live & (np.abs(change) > STEEPEST)
+    beside_a_mode = is_mode[:-1] | is_mode[1:]
+    wide = (width > WIDEST) & (height > -NOTICEABLE)
+    return live, (steep | beside_a_mode) & (width > NARROWEST) | wide

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayeslm.errors import DataError, ModelError
 from bayeslm.numerics import Array, linalg
@@ -32,7 +33,9 @@ class LLMS:
     transform: Callable[[Array], Array] | None = None
 
     @classmethod
-    def from_moments(cls, *, mean_x: Any, mean_y: Any, cov_x: Any, cov_xy: Any, cov_y: Any) -> Self:
+    def from_moments(
+        cls, *, mean_x: ArrayLike, mean_y: ArrayLike, cov_x: ArrayLike, cov_xy: ArrayLike, cov_y: ArrayLike
+    ) -> Self:
         """From the means (k,) and (d,), and the covariances (k, k), (k, d) and (d, d). Cov(X) may be singular."""
         readings, unknowns = np.size(mean_x), np.size(mean_y)
         means = _finite(mean_x, "mean_x").ravel(), _finite(mean_y, "mean_y").ravel()
@@ -58,7 +61,7 @@ class LLMS:
         return cls.assembled(*means, weights, within[1], within[1] - weights @ cross, *scalars)
 
     @classmethod
-    def from_samples(cls, x: Any, y: Any, *, transform: Callable[[Array], Array] | None = None) -> Self:
+    def from_samples(cls, x: ArrayLike, y: ArrayLike, *, transform: Callable[[Array], Array] | None = None) -> Self:
         """From pairs x (n,) or (n, k) and y (n,) or (n, d), using transform(x) as the readings if it is given."""
         x, y = _readings(x, transform), _finite(y, "y")
         if x.ndim not in (1, 2) or y.ndim not in (1, 2) or len(x) != len(y) or len(x) < 2:
@@ -98,7 +101,7 @@ class LLMS:
         intercept, slopes, left, linked = (part if np.ndim(part) else float(part) for part in parts)
         return cls(intercept, slopes, left, linked, **more)
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: ArrayLike) -> Any:
         """The estimate for readings (k,), or for many (m, k); for one reading, a number or (m,)."""
         x, weights = _readings(x, self.transform), np.asarray(self.weights)
         if weights.ndim == np.ndim(self.intercept):
@@ -110,7 +113,7 @@ class LLMS:
         return estimate if np.ndim(estimate) else float(estimate)
 
 
-def _finite(values: Any, name: str) -> Array:
+def _finite(values: ArrayLike, name: str) -> Array:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -122,6 +125,6 @@ def _finite(values: Any, name: str) -> Array:
     return array
 
 
-def _readings(x: Any, transform: Callable[[Array], Array] | None) -> Array:
+def _readings(x: ArrayLike, transform: Callable[[Array], Array] | None) -> Array:
     with np.errstate(all="ignore"):
         return _finite(x, "x") if transform is None else _finite(transform(_finite(x, "x")), "transform(x)")

@@ -1,12 +1,13 @@
 """The univariate distributions that Gaussian posteriors are made of. They spare the import of scipy.stats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from bayeslm.contract import Marginals
+from bayeslm.declaration import Layout
 from bayeslm.distributions.real import student_logpdf
 from bayeslm.numerics import LOG_2PI, Array, log_mean_exp
 
@@ -24,6 +25,10 @@ class Student:
 
     def std(self) -> Array:
         return self.scale / np.sqrt(1 - 2 / self.df) if self.df > 2 else np.full_like(self.loc, np.inf)
+
+    def exp_moments(self) -> tuple[Array, Array]:
+        tails = np.full(len(self.loc), self.df)
+        return NormalMixture(np.zeros(1), self.loc[:, None], self.scale[:, None], tails).exp_moments()
 
     def ppf(self, levels: Array) -> Array:
         return self.loc + self.scale * (
@@ -59,6 +64,18 @@ class NormalMixture:
             variance = ((self.scale * root) ** 2 + ((self.loc - self._centre()[:, None]) * root) ** 2).sum(axis=1)
         return np.where(self.tails > 2, np.sqrt(variance), np.inf)
 
+    def exp_moments(self) -> tuple[Array, Array]:
+        """The mean and sd of exp(x), which are infinite where x has the tails of a Student t."""
+        log_weights, scale = self.log_weights, self.scale
+        with np.errstate(all="ignore"):
+            each = self.loc + scale**2 / 2  # each component's log mean
+            log_mean = special.logsumexp(log_weights + each, axis=1)
+            ratios = each - log_mean[:, None]
+            within = np.exp(log_weights + 2 * ratios + scale**2) * -np.expm1(-(scale**2))
+            between = (np.exp(log_weights / 2 + ratios) - np.exp(log_weights / 2)) ** 2
+            mean = np.where(np.isinf(self.tails), np.exp(log_mean), np.inf)
+            return mean, mean * np.sqrt((within + between).sum(axis=1))
+
     def _cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
         z, weights = (x[..., None] - self.loc) / self.scale, np.exp(self.log_weights)
         return special.ndtr(z) @ weights, (np.exp(-0.5 * (z * z + LOG_2PI)) / self.scale) @ weights
@@ -79,26 +96,36 @@ class NormalMixture:
 
 
 @dataclass(frozen=True)
-class Beside:
-    """The marginals of the coefficients, then that of sigma."""
+class ByParameter:
+    """The marginals of each of a layout's parameters, in its order."""
 
-    first: Marginals
-    last: Marginals
+    layout: Layout
+    parts: Sequence[Marginals]
 
     def mean(self) -> Array:
-        return np.append(self.first.mean(), self.last.mean())
+        return np.concatenate([part.mean() for part in self.parts])
 
     def std(self) -> Array:
-        return np.append(self.first.std(), self.last.std())
+        return np.concatenate([part.std() for part in self.parts])
 
     def ppf(self, levels: Array) -> Array:
-        return np.concatenate([self.first.ppf(levels), self.last.ppf(levels)], axis=-1)
+        return np.concatenate([part.ppf(levels) for part in self.parts], axis=-1)
 
     def cdf(self, x: Array) -> Array:
-        return np.concatenate([self.first.cdf(x[..., :-1]), self.last.cdf(x[..., -1:])], axis=-1)
+        return np.concatenate([part.cdf(self.layout.take(x, of)) for of, part in zip(self.layout, self.parts)], -1)
 
     def logpdf(self, x: Array) -> Array:
-        return np.concatenate([self.first.logpdf(x[..., :-1]), self.last.logpdf(x[..., -1:])], axis=-1)
+        return np.concatenate([part.logpdf(self.layout.take(x, of)) for of, part in zip(self.layout, self.parts)], -1)
+
+
+def normal_draws(means: Array, covariances: Array, count: int, rng: np.random.Generator) -> Array:
+    """Equally many draws from each of the Normals (j, k) and (j, k, k), which may be singular."""
+    sds = np.sqrt(covariances.diagonal(axis1=1, axis2=2))[:, :, None]
+    units = np.where(sds > 0, sds, 1.0)
+    variances, directions = np.linalg.eigh(covariances / (units * units.mT))
+    factors = sds * directions * np.sqrt(np.maximum(variances, 0))[:, None]
+    standard = rng.standard_normal((len(means), count // len(means), means.shape[1]))
+    return (means[:, None] + standard @ factors.mT).reshape(-1, means.shape[1])
 
 
 def invert(

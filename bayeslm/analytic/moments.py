@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslm.analytic.llms import LLMS
-from bayeslm.declaration import Declaration, Rows
+from bayeslm.analytic.pairs import GammaExponential
+from bayeslm.declaration import Declaration, Parameter, Rows
+from bayeslm.density.joint import family_keywords, linear_predictor
 from bayeslm.density.simulate import prior_draws
-from bayeslm.distributions import Dirichlet, Gamma
+from bayeslm.distributions import Dirichlet, Gamma, Univariate
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array, limits, linalg
 
@@ -32,35 +34,37 @@ class Loadings(NamedTuple):
 
 def loadings(declaration: Declaration, rng: np.random.Generator) -> Loadings:
     """Exact where the mean response is linear in the coefficients, and for `gamma_exponential`; else simulated."""
-    declaration.priors.require_proper("Computing moments before the data")
+    declaration.require_proper("Computing moments before the data")
     rows = declaration.data.rows("Computing moments before the data").expanded()
-    observation, priors = declaration.observation, declaration.priors
+    observation, priors = declaration.observation, declaration.fixed_prior
     if observation.censored:
         raise ModelError("Censored responses have no moments of their own to estimate from. Use fit().")
-    scales = [*observation.extras[:1], *(name for group in declaration.groups for name in group.sd_names)]
-    for prior in [
-        *filter(None, priors.own),
-        *(priors.others[name] for name in scales if name.startswith(("sigma", "sd("))),
-    ]:
+    scales = [*filter(None, [declaration.noise]), *(sd for term in declaration.scaled_terms for sd in term.prior.sds)]
+    for prior in [*filter(None, priors.own), *map(_univariate, scales)]:
         if prior.tail <= 2:
             raise ModelError(f"{prior} has no variance, so the moments do not exist. Use a prior with lighter tails.")
-    if declaration.variable == "rate" and observation.link.name == "inverse" and isinstance(priors.own[0], Gamma):
+    if not declaration.is_regression and GammaExponential.applies(declaration) and isinstance(priors.own[0], Gamma):
         return _waiting_times(priors.own[0], len(rows))
     if (
         observation.is_identity
-        and not declaration.groups
+        and not declaration.scaled_terms
         and priors.student is None
-        and (observation.is_gaussian or (observation.bounded and declaration.priors_keep_means_in_range))
+        and (observation.is_gaussian or (observation.bounded and not declaration.means_can_leave_range))
     ):
         return _linear(declaration, rows)
     return _simulated(declaration, rows, rng)
 
 
+def _univariate(parameter: Parameter) -> Univariate:
+    assert isinstance(parameter.prior, Univariate)
+    return parameter.prior
+
+
 def _linear(declaration: Declaration, rows: Rows) -> Loadings:
-    priors, part, family = declaration.priors, declaration.priors.normal, declaration.observation.family
+    priors, part, family = declaration.fixed_prior, declaration.fixed_prior.normal, declaration.observation.family
     variance = 1.0
-    if "sigma" in priors.others:
-        sigma = priors.others["sigma"].frozen()
+    if declaration.noise is not None:
+        sigma = _univariate(declaration.noise).frozen()
         variance = float(sigma.var() + sigma.mean() ** 2)
     mean, factor = part.origin.copy(), np.zeros((len(part.origin),) * 2)
     for columns, prior in priors.non_normal:
@@ -70,7 +74,7 @@ def _linear(declaration: Declaration, rows: Rows) -> Loadings:
         mean[part.columns] -= inverse @ part.root @ (mean - part.origin)
         factor[part.columns] -= inverse @ part.root @ factor
         factor[np.ix_(part.columns, part.columns)] = inverse * (np.sqrt(variance) if part.scaled else 1.0)
-    centre, spread = rows.predictor(mean[None])[0], rows.X @ factor
+    centre, spread = rows.fixed_part(mean), rows.X @ factor
     if declaration.observation.is_gaussian:
         noise = np.broadcast_to(rows.noise_variance, len(rows)) if rows.noise_cov is None else rows.noise_cov
         return Loadings(mean, factor, centre, spread, noise * variance)
@@ -96,8 +100,8 @@ def _simulated(declaration: Declaration, rows: Rows, rng: np.random.Generator) -
     limits.check_draws(10 * SIMULATIONS, len(rows), "rows")
     theta, observation = prior_draws(declaration, SIMULATIONS, rng), declaration.observation
     with np.errstate(all="ignore"):
-        means = observation.mean(declaration.predictor(rows, theta))
-        variances = observation.family.variance(means, **observation.parameters(rows, declaration.extras(theta)))
+        means = observation.mean(linear_predictor(declaration, rows, theta))
+        variances = observation.family.variance(means, **family_keywords(declaration, rows, theta))
         means = means * rows.option("trials")
         squares = (means - means.mean(axis=0)) ** 2 + variances
         if not np.all(squares.max(axis=0) < 0.05 * squares.sum(axis=0)):
@@ -105,16 +109,16 @@ def _simulated(declaration: Declaration, rows: Rows, rng: np.random.Generator) -
                 "Under these priors the responses' moments are infinite, or too heavy-tailed to simulate. "
                 "Give narrower priors, or use LLMS.from_samples on transformed readings."
             )
-    both, size = np.hstack([declaration.beta(theta), means]), len(declaration.coefficients)
+    beta = declaration.beta(theta)
+    both = np.hstack([beta, means])
     root = np.linalg.qr(both - both.mean(axis=0), mode="r").T / np.sqrt(len(both))
-    return Loadings(
-        both.mean(axis=0)[:size], root[:size], means.mean(axis=0), root[size:], variances.mean(axis=0), False
-    )
+    unknown, reading = np.split(root, [beta.shape[1]])
+    return Loadings(beta.mean(axis=0), unknown, means.mean(axis=0), reading, variances.mean(axis=0), exact=False)
 
 
 def model_llms(declaration: Declaration, rng: np.random.Generator) -> LLMS:
     """In information form, so the cost is linear in the rows. For labels, the readings are their counts."""
-    if isinstance(prior := declaration.priors.joint, Dirichlet):
+    if isinstance(prior := declaration.location.prior, Dirichlet):
         count, total = len(declaration.data.rows("llms()").expanded()), prior.a.sum()
         mean = prior.a / total
         cov = (np.diag(mean) - np.outer(mean, mean)) / (total + 1)
@@ -135,4 +139,4 @@ def model_llms(declaration: Declaration, rng: np.random.Generator) -> LLMS:
         parts.unknown @ parts.unknown.T,
         left @ left.T,
     )
-    return LLMS.assembled(*moments, False, declaration.variable != "beta", exact=parts.exact)
+    return LLMS.assembled(*moments, False, not declaration.location.shape, exact=parts.exact)

@@ -1,79 +1,124 @@
-"""Conjugate pairs for a probability, a rate, and the probabilities of labels."""
+"""Conjugate pairs for probabilities and rates (Diaconis and Ylvisaker, 1979)."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
 from bayeslm.analytic.evidence import dirichlet_evidence, gamma_evidence
-from bayeslm.contract import Exact, Marginals
+from bayeslm.contract import Marginals, Rule
 from bayeslm.declaration import Declaration, Rows
-from bayeslm.distributions import Beta, Dirichlet, Exponential, Flat, Gamma, Jeffreys
+from bayeslm.distributions import Beta, Exponential, Flat, Gamma, Jeffreys, Univariate
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array, limits
+from bayeslm.families import FAMILIES
+from bayeslm.links import LINKS
+from bayeslm.numerics import Array, Numbers, limits
+from bayeslm.numerics.types import Frozen, Module
 
 # SciPy's negative binomial takes p = rate / (rate + exposure). Past this ratio of the two, p rounds by more than the
 # distribution differs from a Poisson.
 POISSON_LIMIT = 1e8
 
 
-def _stats() -> Any:
+def scipy_stats() -> Module:
     from scipy import stats
 
     return stats
 
 
-class _Pair(Exact):
-    """Each row adds `increments` to the prior's parameters. The evidence is a ratio of normalising constants."""
+class _Pair(Rule):
+    """Each row has one coefficient, such as its level's, and adds its `increments` to that one's two prior parameters.
+
+    The coefficients are then independent, and the evidence is a ratio of normalising constants.
+    """
 
     method = "conjugate"
+    families: tuple[str, ...]
+    link: str
 
     @staticmethod
     @abstractmethod
-    def increments(rows: Rows) -> list[Any]:
+    def prior_parameters(prior: Univariate | None) -> tuple[float, float] | None:
+        """None if the prior is not conjugate."""
+
+    @staticmethod
+    @abstractmethod
+    def increments(rows: Rows, multiplier: Array) -> list[Numbers]:
         """What each row adds to each parameter, then its log likelihood's constant."""
 
-    @property
-    @abstractmethod
-    def prior(self) -> Array: ...
-
     @staticmethod
     @abstractmethod
-    def log_kernel_mean(parameters: Sequence[Any], added: Sequence[Any]) -> Array:
-        """The log evidence, less the likelihood's constant, of rows that add `added` to these parameters."""
+    def log_kernel_mean(parameters: Array, added: Array) -> Array:
+        """The log evidence, less the likelihood's constant, of rows that add `added` (2, k) to `parameters` (2, k)."""
 
     @abstractmethod
-    def distribution(self, *parameters: Any) -> Any: ...
+    def distribution(self, first: Numbers, second: Numbers) -> Frozen: ...
 
     @classmethod
-    def statistic(cls, rows: Rows) -> Any:
-        return np.array([rows.total(values) for values in cls.increments(rows)])
+    def conforming(cls, rows: Rows) -> Array:
+        """Which rows have a positive multiple of one coefficient as their predictor."""
+        return (np.count_nonzero(rows.X, axis=1) == 1) & (rows.X.sum(axis=1) > 0) & (rows.offset == 0)
+
+    @classmethod
+    def applies(cls, declaration: Declaration) -> bool:
+        observation = declaration.observation
+        return (
+            type(observation.family) in [type(FAMILIES[name]) for name in cls.families]
+            and type(observation.link) is type(LINKS[cls.link])
+            and not declaration.scaled_terms
+            and all(map(cls.prior_parameters, declaration.fixed_prior.own))
+            and bool(np.isfinite(declaration.data.statistic(cls.statistic_name, cls.statistic)).all())
+        )
+
+    def exact_for(self, rows: Rows) -> Self | None:
+        return self if self.conforming(rows).all() else None
+
+    @classmethod
+    def _by_row(cls, rows: Rows) -> tuple[Array, Array]:
+        """Each row's coefficient (n,), and its increments (3, n)."""
+        increments = np.empty((3, len(rows)))
+        increments[0], increments[1], increments[2] = cls.increments(rows, rows.X.sum(axis=1))
+        return rows.X.argmax(axis=1), increments
+
+    @classmethod
+    def statistic(cls, rows: Rows) -> Array:
+        """The increments of each coefficient, (3, p); nan if some row does not conform."""
+        size = rows.X.shape[1]
+        if not cls.conforming(rows).all():
+            return np.full((3, size), np.nan)
+        owner, increments = cls._by_row(rows)
+        return np.array([np.bincount(owner, each, size) for each in increments * rows.option("freq_weights")])
 
     @cached_property
     def totals(self) -> Array:
         return self.declaration.data.statistic(self.statistic_name, self.statistic)
 
     @cached_property
+    def prior(self) -> Array:
+        return np.array([self.prior_parameters(prior) for prior in self.declaration.fixed_prior.own]).T
+
+    @cached_property
     def parameters(self) -> Array:
-        return self.prior + self.totals[:-1]
+        """(2, p)"""
+        return self.prior + self.totals[:2]
 
     def check(self) -> None:
-        if not (self.parameters > 0).all():
+        if (improper := ~(self.parameters > 0).all(axis=0)).any():
             raise ModelError(
-                f"The posterior is improper: under {self.declaration.priors.own[0]} these data, which are all zero, do not "
-                "pin the rate down. Give a proper prior such as Gamma(1, 1)."
+                f"The posterior is improper: under {self.declaration.fixed_prior.own[improper.argmax()]} these data, "
+                "which are all zero, do not pin the rate down. Give a proper prior such as Gamma(1, 1)."
             )
 
     @cached_property
-    def marginals(self) -> Any:
-        return self.distribution(*self.parameters[:, None])
-
-    def marginal(self, position: int) -> Any:
+    def marginals(self) -> Frozen:
         return self.distribution(*self.parameters)
+
+    def marginal(self, position: int) -> Frozen:
+        return self.distribution(*self.parameters[:, position])
 
     @property
     def cov(self) -> Array:
@@ -81,41 +126,44 @@ class _Pair(Exact):
 
     @property
     def tails(self) -> Array:
-        return np.full(len(self.declaration.names), np.inf)
+        return np.full(self.layout.size, np.inf)
 
     @property
     def log_evidence(self) -> tuple[float, float]:
-        return float(self.totals[-1] + self.log_kernel_mean(list(self.prior), list(self.totals[:-1]))), 0.0
-
-    @classmethod
-    def log_next(cls, parameters: Sequence[Any], rows: Rows) -> Array:
-        """The log density of each row as the next one, at these parameters."""
-        *added, constant = cls.increments(rows)
-        return constant + cls.log_kernel_mean(parameters, added)
+        return float(np.sum(self.totals[2] + self.log_kernel_mean(self.prior, self.totals[:2]))), 0.0
 
     def log_predictive(self, rows: Rows) -> Array:
-        return self.log_next(list(self.parameters), rows)
+        owner, increments = self._by_row(rows)
+        return increments[2] + self.log_kernel_mean(self.parameters[:, owner], increments[:2])
 
     def log_density(self, theta: Array) -> Array:
-        return self.marginals.logpdf(theta[:, 0])
+        return self.marginals.logpdf(theta).sum(axis=1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.marginals.rvs((count, 1), random_state=rng)
+        return self.marginals.rvs((count, self.layout.size), random_state=rng)
 
-    def leave_one_out(self, rows: Rows) -> Array:
-        without = [
-            before + (total - step) for before, total, step in zip(self.prior, self.totals, self.increments(rows))
-        ]
-        if any(np.any(value <= 0) for value in without):
+    @property
+    def leave_one_out(self) -> Callable[[Rows], Array]:
+        return self._leave_one_out
+
+    def _leave_one_out(self, rows: Rows) -> Array:
+        owner, increments = self._by_row(rows)
+        without = self.prior[:, owner] + (self.totals[:2, owner] - increments[:2])
+        if np.any(without <= 0):
             raise ModelError("Leaving out a row leaves the posterior improper. Give a proper prior.")
-        return self.log_next(without, rows)
+        return increments[2] + self.log_kernel_mean(without, increments[:2])
+
+    def _at(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """Each row's two posterior parameters, and what it multiplies its coefficient by."""
+        first, second = self.parameters[:, rows.X.argmax(axis=1)]
+        return first, second, rows.X.sum(axis=1)
 
 
 @dataclass(frozen=True)
-class _Counts:
+class Counts:
     """A discrete SciPy distribution under the names of a continuous one."""
 
-    frozen: Any
+    frozen: Frozen
 
     def mean(self) -> Array:
         return self.frozen.mean()
@@ -133,189 +181,115 @@ class _Counts:
         return self.frozen.ppf(levels)
 
 
-class _BetaBinomialCounts(_Counts):
+class _BetaBinomialCounts(Counts):
     def ppf(self, levels: Array) -> Array:
         """SciPy sums the mass function anew at each step of a bisection; once for each number of trials is enough."""
-        trials, a, b = self.frozen.args
-        found = np.empty((len(levels), len(trials)))
-        for n in np.unique(trials):
-            limits.check_draws(20, int(n), "trials")
-            outcomes = Rows(np.empty((int(n) + 1, 0)), np.arange(n + 1), {"trials": n})
-            cdf = np.cumsum(np.exp(BetaBinomial.log_next([a, b], outcomes)))
-            found[:, trials == n] = np.minimum(np.searchsorted(cdf, levels - 1e-13), n)
+        cases = np.array(self.frozen.args).T
+        found = np.empty((len(levels), len(cases)))
+        for case in np.unique(cases, axis=0):
+            trials = case[0]
+            limits.check_draws(20, int(trials), "trials")
+            outcomes = Rows.of(np.ones((int(trials) + 1, 1)), np.arange(trials + 1), {"trials": trials})
+            increments = BetaBinomial._by_row(outcomes)[1]
+            cdf = np.cumsum(np.exp(increments[2] + BetaBinomial.log_kernel_mean(case[1:], increments[:2])))
+            found[:, (cases == case).all(axis=1)] = np.minimum(np.searchsorted(cdf, levels - 1e-13), trials)
         return found
 
 
 class BetaBinomial(_Pair):
-    @classmethod
-    def applies(cls, declaration: Declaration) -> bool:
-        return declaration.variable == "p" and isinstance(declaration.priors.own[0], Beta | Flat)
+    families, link = ("bernoulli", "binomial"), "identity"
 
     @staticmethod
-    def increments(rows: Rows) -> list[Any]:
+    def prior_parameters(prior: Univariate | None) -> tuple[float, float] | None:
+        if isinstance(prior, Beta):
+            return prior.alpha, prior.beta
+        return (1.0, 1.0) if isinstance(prior, Flat) else None
+
+    @classmethod
+    def conforming(cls, rows: Rows) -> Array:
+        return super().conforming(rows) & (rows.X.sum(axis=1) == 1)
+
+    @staticmethod
+    def increments(rows: Rows, multiplier: Array) -> list[Numbers]:
         failures = rows.option("trials") - rows.y
         return [rows.y, failures, -np.log1p(rows.option("trials")) - betaln(rows.y + 1, failures + 1)]
 
-    @property
-    def prior(self) -> Array:
-        prior = self.declaration.priors.own[0]
-        return np.array([prior.alpha, prior.beta] if isinstance(prior, Beta) else [1.0, 1.0])
-
     @staticmethod
-    def log_kernel_mean(parameters: Sequence[Any], added: Sequence[Any]) -> Array:
-        return dirichlet_evidence(np.stack(parameters, axis=-1), np.stack(added, axis=-1))
+    def log_kernel_mean(parameters: Array, added: Array) -> Array:
+        return dirichlet_evidence(parameters.T, added.T)
 
-    def distribution(self, *parameters: Any) -> Any:
-        return _stats().beta(*parameters)
+    def distribution(self, first: Numbers, second: Numbers) -> Frozen:
+        return scipy_stats().beta(first, second)
 
     @property
     def mode(self) -> Array:
-        return _simplex_mode(self.parameters)[:1]
+        return np.array([simplex_mode(pair)[0] for pair in self.parameters.T])
 
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
-        trials = np.broadcast_to(rows.option("trials"), len(rows))
-        counts = _BetaBinomialCounts(_stats().betabinom(trials, *self.parameters))
-        return _stats().beta(*self.parameters, scale=trials), counts
+        trials, (a, b, _) = np.broadcast_to(rows.option("trials"), len(rows)), self._at(rows)
+        return scipy_stats().beta(a, b, scale=trials), _BetaBinomialCounts(scipy_stats().betabinom(trials, a, b))
 
 
 class _Rate(_Pair):
-    family: str
-
-    @classmethod
-    def applies(cls, declaration: Declaration) -> bool:
-        conjugate = declaration.variable == "rate" and isinstance(
-            declaration.priors.own[0], Gamma | Exponential | Flat | Jeffreys
-        )
-        return conjugate and declaration.observation.family.name == cls.family
-
-    @property
-    def prior(self) -> Array:
-        match self.declaration.priors.own[0]:
+    @staticmethod
+    def prior_parameters(prior: Univariate | None) -> tuple[float, float] | None:
+        match prior:
             case Gamma(alpha=alpha, beta=beta):
-                return np.array([alpha, beta])
+                return alpha, beta
             case Exponential(lam=lam):
-                return np.array([1.0, lam])
-            case improper:
-                return np.array([float(isinstance(improper, Flat)), 0.0])
+                return 1.0, lam
+            case Flat():
+                return 1.0, 0.0
+            case Jeffreys():
+                return 0.0, 0.0
+        return None
 
     @staticmethod
-    def log_kernel_mean(parameters: Sequence[Any], added: Sequence[Any]) -> Array:
+    def log_kernel_mean(parameters: Array, added: Array) -> Array:
         (shape, rate), (events, time) = parameters, added
-        if not np.any(rate):  # an improper prior, which has no normalising constant
-            return gammaln(shape + events) - (shape + events) * np.log(time)
-        return gamma_evidence(shape, rate, events, time)
+        with np.errstate(all="ignore"):
+            unnormalised = gammaln(shape + events) - (shape + events) * np.log(time)  # for an improper prior
+            return np.where(rate > 0, gamma_evidence(shape, rate, events, time), unnormalised)
 
-    def distribution(self, *parameters: Any) -> Any:
-        return _stats().gamma(parameters[0], scale=1 / parameters[1])
+    def distribution(self, first: Numbers, second: Numbers) -> Frozen:
+        return scipy_stats().gamma(first, scale=1 / second)
 
     @property
     def mode(self) -> Array:
         shape, rate = self.parameters
-        return np.array([(shape - 1) / rate if shape >= 1 else np.nan])
+        return np.where(shape >= 1, (shape - 1) / rate, np.nan)
 
 
 class GammaPoisson(_Rate):
-    family = "poisson"
+    families, link = ("poisson",), "identity"
 
     @staticmethod
-    def increments(rows: Rows) -> list[Any]:
-        return [rows.y, rows.X[:, 0], xlogy(rows.y, rows.X[:, 0]) - gammaln(rows.y + 1)]
+    def increments(rows: Rows, multiplier: Array) -> list[Numbers]:
+        return [rows.y, multiplier, xlogy(rows.y, multiplier) - gammaln(rows.y + 1)]
 
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
-        shape, rate = self.parameters
-        exposure = rows.X[:, 0]
+        shape, rate, exposure = self._at(rows)
         shrink = np.minimum(POISSON_LIMIT * exposure / rate, 1)
-        counts = _stats().nbinom(shape * shrink, rate * shrink / (rate * shrink + exposure))
-        return self.distribution(shape, rate / exposure), _Counts(counts)
+        counts = scipy_stats().nbinom(shape * shrink, rate * shrink / (rate * shrink + exposure))
+        return self.distribution(shape, rate / exposure), Counts(counts)
 
 
 class GammaExponential(_Rate):
-    family = "exponential"
+    families, link = ("exponential",), "inverse"
 
     @staticmethod
-    def increments(rows: Rows) -> list[Any]:
-        return [1 - rows.option("censored"), rows.y, 0.0]
+    def increments(rows: Rows, multiplier: Array) -> list[Numbers]:
+        events = 1 - rows.option("censored")
+        return [events, multiplier * rows.y, events * np.log(multiplier)]
 
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
-        shape, rate = self.parameters
-        scale = np.full(len(rows), rate)
-        return _stats().invgamma(shape, scale=scale), _stats().lomax(shape, scale=scale)
-
-
-class _LabelCounts(dict[int, float]):
-    """Counts by label. Adding joins them."""
-
-    def __add__(self, other: "_LabelCounts") -> "_LabelCounts":
-        return _LabelCounts({label: self.get(label, 0.0) + other.get(label, 0.0) for label in self | other})
-
-
-class DirichletCategorical(Exact):
-    method = "conjugate"
-
-    @classmethod
-    def applies(cls, declaration: Declaration) -> bool:
-        return isinstance(declaration.priors.joint, Dirichlet)
-
-    @classmethod
-    def statistic(cls, rows: Rows) -> Any:
-        return _LabelCounts(enumerate(np.bincount(rows.y.astype(int), rows.repeats)))
-
-    @property
-    def prior(self) -> Array:
-        return self.declaration.priors.joint.a  # type: ignore[union-attr]
-
-    @cached_property
-    def counts(self) -> Array:
-        tally = self.declaration.data.statistic(self.statistic_name, self.statistic)
-        return np.array([tally.get(label, 0.0) for label in range(len(self.prior))])
-
-    @cached_property
-    def parameters(self) -> Array:
-        return self.prior + self.counts
-
-    @cached_property
-    def marginals(self) -> Any:
-        return _stats().beta(self.parameters, self.parameters.sum() - self.parameters)
-
-    def marginal(self, position: int) -> Any:
-        return _stats().beta(*(shape[position] for shape in self.marginals.args))
-
-    @property
-    def cov(self) -> Array:
-        return (np.diag(self.mean) - np.outer(self.mean, self.mean)) / (self.parameters.sum() + 1)
-
-    @property
-    def mode(self) -> Array:
-        return _simplex_mode(self.parameters)
-
-    @property
-    def tails(self) -> Array:
-        return np.full(len(self.prior), np.inf)
-
-    @property
-    def log_evidence(self) -> tuple[float, float]:
-        return float(dirichlet_evidence(self.prior, self.counts)), 0.0
-
-    def log_density(self, theta: Array) -> Array:
-        return Dirichlet(self.parameters).log_density(theta)
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return rng.dirichlet(self.parameters, count)
-
-    def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
-        """One entry for each label: its probability, and whether the next observation has it."""
-        return self.marginals, _Counts(_stats().bernoulli(self.mean))
-
-    def log_predictive(self, rows: Rows) -> Array:
-        return np.log(self.mean[rows.y.astype(int)])
-
-    def leave_one_out(self, rows: Rows) -> Array:
-        return np.log(
-            (self.prior + (self.counts - 1))[rows.y.astype(int)] / (self.prior.sum() + (self.counts.sum() - 1))
+        shape, rate, multiplier = self._at(rows)
+        return scipy_stats().invgamma(shape, scale=rate / multiplier), scipy_stats().lomax(
+            shape, scale=rate / multiplier
         )
 
 
-def _simplex_mode(parameters: Array) -> Array:
+def simplex_mode(parameters: Array) -> Array:
     """There is none if the density is flat, or unbounded at an edge."""
     excess = parameters - 1
     return excess / excess.sum() if (excess >= 0).all() and excess.any() else np.full(len(excess), np.nan)

@@ -1,17 +1,28 @@
-"""The Gaussian linear model with any prior on sigma: a one-dimensional mixture of Normals, integrated exactly."""
+"""The Gaussian linear model with any prior on sigma: a one-dimensional mixture of Normals, integrated exactly.
+
+One generalised eigendecomposition (Golub and Van Loan, 2013, section 8.7) serves every value of sigma, as in Demmler
+and Reinsch (1975).
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayeslm.analytic.conjugate import ROUNDING, GaussianRule
+from bayeslm.analytic.conjugate import ROUNDING, SIGMA_LEVELS, GaussianRule
 from bayeslm.analytic.gauss_legendre import QuadratureDensity
-from bayeslm.analytic.marginals import Beside, NormalMixture
+from bayeslm.analytic.marginals import ByParameter, NormalMixture, normal_draws
 from bayeslm.contract import Marginals
 from bayeslm.declaration import Declaration, Rows
+from bayeslm.density.joint import noise_sd
 from bayeslm.distributions import Univariate
 from bayeslm.numerics import LOG_2PI, Array, linalg, parallel
+
+DIAGONAL = 1e-13  # off-diagonal entries below this share of the smallest diagonal one are rounding
+SHORT_RULE_NODES = (4, 8, 16, 32)  # tried in turn
+SHORT_RULE_ERROR = 1e-11  # in probabilities and relative sds: an order below what the tests of exact results allow
+SHORT_RULE_TAIL = 30  # sigma's tail order, below which no short Gauss rule in log sigma reaches that
+ZOOMS, ZOOM_POINTS = 8, 33  # each zoom narrows the bracket of the mode 16-fold, to 1e-10 in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +62,20 @@ class _Pencil:
         return self.sigma_prior.logpdf(sigma) - self.count * np.log(sigma) - squares / 2, precision
 
     def log_marginal(self, sigma: Array) -> Array:
-        peak, precision = self.log_profile(sigma)
-        return peak - 0.5 * np.log(precision).sum(axis=1)
+        profile, precision = self.log_profile(sigma)
+        return profile - 0.5 * np.log(precision).sum(axis=1)
 
 
 class SigmaQuadrature(GaussianRule):
     method = "quadrature"
+    cost_per_row = 128  # a mixture has up to that many components
 
     @classmethod
     def applies(cls, declaration: Declaration) -> bool:
         return (
             GaussianRule.applies(declaration)
             and bool(declaration.observation.extras)
-            and not declaration.priors.normal.scaled
+            and not declaration.fixed_prior.normal.scaled
         )
 
     def check(self) -> None:
@@ -71,7 +83,7 @@ class SigmaQuadrature(GaussianRule):
 
     @cached_property
     def tail(self) -> float:
-        return self.summary.count - self.flat_count + self.declaration.priors.others["sigma"].tail
+        return self.summary.count - self.flat_count + self.sigma_prior.tail
 
     def _misfit(self, rank: int) -> float:
         """The length of the least-squares residuals, or 0 if the fit is exact."""
@@ -91,7 +103,7 @@ class SigmaQuadrature(GaussianRule):
         `inverse` whitens the joint precision. The data's k `rows` say nothing of the other directions, where the prior
         is then diagonal in any basis, so the eigenproblem has only the size k.
         """
-        root, size = self.declaration.priors.normal.root, len(inverse)
+        root, size = self.declaration.fixed_prior.normal.root, len(inverse)
         if len(rows) < size:
             whitened = linalg.times_upper(rows, inverse).T
             rotation, directions = linalg.times_basis(np.eye(size), whitened), linalg.times_basis(inverse, whitened)
@@ -100,12 +112,12 @@ class SigmaQuadrature(GaussianRule):
             rotation, directions, by_prior = np.eye(size), inverse, linalg.times_upper(root, inverse)
         overlap, informed = linalg.gram(by_prior), slice(len(rows))
         # The default prior is proportional to the data's precision, so for it both are diagonal already.
-        noticeable = np.abs(overlap) >= 1e-13 * overlap.diagonal().min(initial=np.inf)
+        noticeable = np.abs(overlap) >= DIAGONAL * overlap.diagonal().min(initial=np.inf)
         if np.count_nonzero(noticeable) > len(overlap) or self.flat_count:
             turn = np.linalg.eigh(overlap)[1]
             rotation[:, informed] = rotation[:, informed] @ turn if len(rows) < size else turn
             directions[:, informed], by_prior = directions[:, informed] @ turn, by_prior @ turn
-            directions[self.declaration.priors.apart_from_flat, : self.flat_count] = 0
+            directions[self.declaration.fixed_prior.apart_from_flat, : self.flat_count] = 0
         return rotation, directions, by_prior
 
     @cached_property
@@ -114,7 +126,7 @@ class SigmaQuadrature(GaussianRule):
             return self._pencil()
 
     def _pencil(self) -> _Pencil:
-        part, sigma_prior = self.declaration.priors.normal, self.declaration.priors.others["sigma"]
+        part, sigma_prior = self.declaration.fixed_prior.normal, self.sigma_prior
         X, y = self.data_factor[:-1, :-1], self.data_factor[:-1, -1]
         size, rank = len(X), linalg.rank(X)
         misfit = self._misfit(rank)
@@ -184,14 +196,14 @@ class SigmaQuadrature(GaussianRule):
         spread = np.vstack([np.zeros(size), np.eye(size)[np.argsort(-np.abs(self.pencil.pull))[:3]], np.eye(size)[0]])
         probe = spread, np.zeros(len(spread)), np.eye(len(spread))[0]
         full = self._mixture(*probe, self._full_rule)
-        if self.tail > 30:
+        if self.tail > SHORT_RULE_TAIL:
             points = full.mean() + full.std() * np.array([[-4], [-2], [-1], [1], [2], [4]])
-            for nodes in (4, 8, 16, 32):
-                short = self._mixture(*probe, rule := self.sigma.gauss_rule(nodes))
-                if (
-                    max(np.abs(short.cdf(points) - full.cdf(points)).max(), np.abs(short.std() / full.std() - 1).max())
-                    < 1e-11
-                ):
+            for nodes in SHORT_RULE_NODES:
+                rule = self.sigma.gauss_rule(nodes)
+                short = self._mixture(*probe, rule)
+                cdf_error = np.abs(short.cdf(points) - full.cdf(points)).max()
+                sd_error = np.abs(short.std() / full.std() - 1).max()
+                if max(cdf_error, sd_error) < SHORT_RULE_ERROR:
                     return rule
         return self._full_rule
 
@@ -201,20 +213,21 @@ class SigmaQuadrature(GaussianRule):
 
     @cached_property
     def marginals(self) -> Marginals:
-        return Beside(self.coefficients, self.sigma)
+        return ByParameter(self.layout, [self.coefficients, self.sigma])
 
     @property
     def tails(self) -> Array:
-        return np.append(self.coefficients.tails, self.tail)
+        return self.joined(self.coefficients.tails, self.tail)
 
     @cached_property
     def cov(self) -> Array:
         root = np.exp(self.sigma.log_weights / 2)
         directions = self.pencil.directions
         with np.errstate(all="ignore"):
-            deviations = (np.vstack([self.coefficients.loc, self.sigma.x]) - self.mean[:, None]) * root
+            deviations = (self.joined(self.coefficients.loc.T, self.sigma.x).T - self.mean[:, None]) * root
             cov = deviations @ deviations.T
-            cov[:-1, :-1] += (
+            beta = self.layout.place(self.declaration.location)
+            cov[beta, beta] += (
                 directions * np.nan_to_num(root**2 @ (1 / self.pencil.given(self.sigma.x)[1])) @ directions.T
             )
         finite = self.tails > 2
@@ -229,17 +242,17 @@ class SigmaQuadrature(GaussianRule):
 
         edges = self.sigma.edges
         values = height(edges)
-        peaks = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
-        if not peaks.size or values[0] >= values.max():  # the density grows without bound towards sigma = 0
-            return np.full(len(self.declaration.names), np.nan)
-        low, high, each = edges[peaks - 1], edges[peaks + 1], np.arange(len(peaks))
-        for _ in range(8):
-            grid = np.linspace(low, high, 33, axis=1)
+        maxima = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
+        if not maxima.size or values[0] >= values.max():  # the density grows without bound towards sigma = 0
+            return np.full(self.declaration.layout.size, np.nan)
+        low, high, each = edges[maxima - 1], edges[maxima + 1], np.arange(len(maxima))
+        for _ in range(ZOOMS):
+            grid = np.linspace(low, high, ZOOM_POINTS, axis=1)
             values = height(grid)
-            best = np.clip(values.argmax(axis=1), 1, 31)
+            best = np.clip(values.argmax(axis=1), 1, ZOOM_POINTS - 2)
             low, high = grid[each, best - 1], grid[each, best + 1]
         sigma = self.sigma.domain.constrain(grid[each, best][[values.max(axis=1).argmax()]])
-        return np.append(self.pencil.centre + self.pencil.directions @ self.pencil.given(sigma)[0][0], sigma)
+        return self.joined(self.pencil.centre + self.pencil.directions @ self.pencil.given(sigma)[0][0], sigma)
 
     @property
     def log_evidence(self) -> tuple[float, float]:
@@ -247,23 +260,37 @@ class SigmaQuadrature(GaussianRule):
 
     def log_density(self, theta: Array) -> Array:
         pencil, triangle = self.pencil, self.pencil.triangle[:-1, :-1]
-        gamma = (theta[:, :-1] - pencil.centre) @ triangle.T @ pencil.rotation
+        sigma = noise_sd(self.declaration, theta)
+        gamma = (self.declaration.beta(theta) - pencil.centre) @ triangle.T @ pencil.rotation
         with np.errstate(all="ignore"):
-            means, precision = self.pencil.given(theta[:, -1])
+            means, precision = self.pencil.given(sigma)
             given = 0.5 * (np.log(precision) - LOG_2PI - precision * (gamma - means) ** 2).sum(axis=1)
-        return given + linalg.log_det(triangle) + self.sigma.logpdf(theta[:, -1])
+        return given + linalg.log_det(triangle) + self.sigma.logpdf(sigma)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         sigma = self.sigma.ppf(rng.random(count))
         means, precision = self.pencil.given(sigma)
         gamma = means + rng.standard_normal(means.shape) / np.sqrt(precision)
-        return np.column_stack([self.pencil.centre + gamma @ self.pencil.directions.T, sigma])
+        return self.joined(self.pencil.centre + gamma @ self.pencil.directions.T, sigma)
 
-    def linear(self, weights: Array) -> Marginals:
+    def _of_coefficients(self, weights: Array) -> Marginals:
         return self._mixture(weights @ self.pencil.directions, weights @ self.pencil.centre, 0.0, self._full_rule)
 
+    def draw_combinations(self, weights: Array, count: int, rng: np.random.Generator) -> Array:
+        pencil, (on_beta, on_sigma), sigma = self.pencil, self._split_weights(weights), self.sigma.ppf(SIGMA_LEVELS)
+        spread, means = on_beta @ pencil.directions, on_beta @ pencil.centre + sigma[:, None] * on_sigma
+        covariances = np.empty((len(sigma), len(weights), len(weights)))
+        for span in parallel.spans(len(sigma), parallel.BLOCK_CELLS // spread.size):
+            shifts, precision = pencil.given(sigma[span])
+            means[span] += shifts @ spread.T
+            covariances[span] = (spread / precision[:, None]) @ spread.T
+        return normal_draws(means, covariances, count, rng)
+
+    def exp_moments(self) -> tuple[Array, Array]:
+        return self.coefficients.exp_moments()
+
     def _rows(self, rows: Rows) -> tuple[Array, Array]:
-        return rows.X @ self.pencil.directions, rows.predictor(self.pencil.centre[None])[0]
+        return rows.X @ self.pencil.directions, rows.fixed_part(self.pencil.centre)
 
     def predictive(self, rows: Rows) -> tuple[Marginals, Marginals]:
         spread, loc = self._rows(rows)
@@ -272,4 +299,5 @@ class SigmaQuadrature(GaussianRule):
         )
 
     def log_predictive(self, rows: Rows) -> Array:
+        self.check_scorable(rows)
         return self._mixture(*self._rows(rows), rows.noise_variance, self._full_rule).logpdf(rows.y)

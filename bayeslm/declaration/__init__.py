@@ -1,10 +1,15 @@
-"""The inert declaration of a model: rows, observation model, priors and names. Both routes start from it."""
+"""The inert declaration of a model: parameters, terms, predictors and rows. Both routes start from it."""
 
 from bayeslm.declaration.data import Data
-from bayeslm.declaration.declaration import Declaration, Variable
-from bayeslm.declaration.groups import Group
+from bayeslm.declaration.declaration import MEAN, Argument, Declaration, Known
+from bayeslm.declaration.designs import Dense, Design, Indexed
+from bayeslm.declaration.fixed import Fixed
 from bayeslm.declaration.observation import Observation
-from bayeslm.declaration.priors import Priors
-from bayeslm.declaration.rows import Membership, Rows
+from bayeslm.declaration.parameters import Layout, Parameter
+from bayeslm.declaration.rows import COLUMNS, Rows
+from bayeslm.declaration.terms import Predictor, Scaled, Term, group_term
 
-__all__ = ["Data", "Group", "Membership", "Observation", "Priors", "Rows", "Declaration", "Variable"]
+__all__ = [
+    "COLUMNS", "MEAN", "Argument", "Data", "Declaration", "Dense", "Design", "Fixed", "Indexed", "Known", "Layout",
+    "Observation", "Parameter", "Predictor", "Rows", "Scaled", "Term", "group_term",
+]  # fmt: skip

@@ -11,6 +11,9 @@ from bayeslm.numerics.linalg import Summary
 
 GAUSSIAN = "gaussian summary"
 
+type Statistic = Any  # of some rows; adding two joins their rows. Tuples of them add entry by entry
+type Chain = tuple[Chain, Rows | Remote] | None
+
 
 class Remote(Protocol):
     """Rows that are not in this process."""
@@ -31,16 +34,16 @@ class Absent:
 class Data:
     """Engines see rows only through `map` and `statistic`, so data in memory is the case of one partition."""
 
-    def __init__(self, parts: Sequence[Rows | Remote], statistics: dict[str, Any] | None = None) -> None:
-        self._chain: Any = None  # a linked list, which posteriors share with those updated from them
+    def __init__(self, parts: Sequence[Rows | Remote], statistics: dict[str, Statistic] | None = None) -> None:
+        self._chain: Chain = None  # a linked list, which posteriors share with those updated from them
         for part in parts:
             self._chain = (self._chain, part)
         self.statistics = statistics or {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Data, (self.parts, self.statistics)
 
-    def extended(self, part: Rows | Remote, name: str = "", carry: Callable[[Rows], Any] | None = None) -> "Data":
+    def extended(self, part: Rows | Remote, name: str = "", carry: Callable[[Rows], Statistic] | None = None) -> "Data":
         """These rows and more, at a cost that does not depend on these. The statistic `name` is kept current."""
         data = Data([])
         data._chain = (self._chain, part)
@@ -76,14 +79,14 @@ class Data:
             result for part in self.parts for result in ([work(part)] if isinstance(part, Rows) else part.map(work))
         ]
 
-    def total(self, work: Callable[[Rows], Any]) -> Any:
+    def total(self, work: Callable[[Rows], Statistic]) -> Statistic:
         """One pass: the sum of what `work` returns, entry by entry for tuples."""
         results = self.map(work)
         if isinstance(results[0], tuple):
             return tuple(reduce(operator.add, column) for column in zip(*results))
         return reduce(operator.add, results)
 
-    def statistic(self, name: str, work: Callable[[Rows], Any]) -> Any:
+    def statistic(self, name: str, work: Callable[[Rows], Statistic]) -> Statistic:
         """`total(work)`, remembered under a name."""
         if name not in self.statistics:
             self.statistics[name] = self.total(work)

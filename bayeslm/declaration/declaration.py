@@ -1,182 +1,189 @@
-"""The declaration itself, and the joint density that it defines."""
+"""A model as data: a family, what each of its arguments is, and the rows."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayeslm.declaration.data import Data
-from bayeslm.declaration.groups import Group, small_solve
+from bayeslm.declaration.fixed import Fixed
 from bayeslm.declaration.names import variable_name
 from bayeslm.declaration.observation import Observation
-from bayeslm.declaration.priors import Priors
-from bayeslm.declaration.rows import OPTIONS, Rows
-from bayeslm.distributions import JointNormal
+from bayeslm.declaration.parameters import Layout, Parameter
+from bayeslm.declaration.rows import OPTIONS
+from bayeslm.declaration.terms import Predictor, Scaled, Term
+from bayeslm.distributions import Prior
 from bayeslm.errors import ModelError
-from bayeslm.numerics import LOG_2PI, Array, linalg, parallel
-from bayeslm.numerics.domains import REAL
-from bayeslm.prepare.data_scales import DataScales
+from bayeslm.families import Family
+from bayeslm.links import LINKS
+from bayeslm.numerics import Array
+
+MEAN = "mean"  # every family's first argument
 
 
-class Variable(NamedTuple):
-    """A variable as PyMC and ArviZ see it, and its place in the flat vector of parameters."""
+class Known(NamedTuple):
+    value: float
 
-    name: str
-    place: slice
-    dim: str | None = None
-    labels: tuple[str, ...] = ()
+
+type Argument = Predictor | Parameter | Known
 
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """Parameters travel as rows `theta` (m, size): coefficients, extras, group scales, then group effects."""
+    """What both routes start from. Make one with `of`, which derives the observation model and the layout."""
 
     observation: Observation
+    arguments: Mapping[str, Argument]
+    layout: Layout
     data: Data
-    priors: Priors
-    coefficients: tuple[str, ...]
-    groups: tuple[Group, ...] = ()
-    variable: str = "beta"  # what the coefficients are called together: beta, mu, p or rate
     response: str = "y"
+    categories: tuple[str, ...] = ()  # the response's labels, if it is no number
+    defaults: frozenset[str] = frozenset()  # the keys of the priors that the user left to us
 
-    @cached_property
-    def survey(self) -> DataScales:
-        return DataScales.of(self.data, self.observation, self.coefficients)
+    @classmethod
+    def of(cls, family: Family, arguments: Mapping[str, Argument], data: Data, *, censored: bool = False) -> Self:
+        """The layout has each argument's own parameter in turn, then all scales, then all scaled coefficients."""
+        mean = arguments[MEAN]
+        observation = Observation(
+            family,
+            mean.link if isinstance(mean, Predictor) else LINKS["identity"],
+            known={name: each.value for name, each in arguments.items() if isinstance(each, Known)},
+            censored=censored,
+            modelled=tuple(name for name in family.extras if isinstance(arguments[name], Predictor)),
+        )
+        scaled = _scaled_terms(arguments.values())
+        parameters = [_own_parameter(each) for each in arguments.values() if not isinstance(each, Known)]
+        parameters += [scale for term in scaled for scale in term.prior.scales]
+        parameters += [coefficients for term in scaled for coefficients in term.coefficients]
+        return cls(observation, arguments, Layout(parameters), data)
 
-    @cached_property
-    def population(self) -> list[str]:
-        """The names of all parameters but the effects of single levels."""
-        scales = (name for group in self.groups for name in group.scale_names)
-        return [*self.coefficients, *self.observation.extras, *scales]
+    def with_arguments(self, arguments: Mapping[str, Argument]) -> Self:
+        new = self.of(self.observation.family, arguments, self.data, censored=self.observation.censored)
+        return replace(self, observation=new.observation, arguments=arguments, layout=new.layout)
 
-    @cached_property
-    def names(self) -> list[str]:
-        effects = (f"{name}[{level}]" for g in self.groups for name in g.effect_names for level in g.levels)
-        return [*self.population, *effects]
+    def with_levels(self, terms: Sequence[Term[Scaled]]) -> Self:
+        """With the coefficients of these terms, which may have gained levels, under the same priors."""
+        grown = {term.name: term for term in terms}
+        if all(grown[term.name].size == term.size for term in self.scaled_terms):
+            return self
+        arguments = dict(self.arguments)
+        for name, predictor in self.predictors.items():
+            scaled = tuple(replace(grown[term.name], prior=term.prior) for term in predictor.scaled)
+            arguments[name] = replace(predictor, scaled=scaled)
+        return self.with_arguments(arguments)
 
-    @cached_property
-    def variables(self) -> list[Variable]:
-        size = len(self.coefficients)
-        found = [Variable(self.variable, slice(0, size))]
-        if self.variable == "beta":
-            found = [Variable("beta", slice(0, size), "coef", self.coefficients)] if size else []
-        elif self.observation.is_categorical:
-            found = [Variable("p", slice(0, size), "outcome", tuple(name[2:-1] for name in self.coefficients))]
-        found += [Variable(variable_name(name), slice(i, i + 1)) for i, name in enumerate(self.population) if i >= size]
-        at = len(self.population)
-        for group in self.groups:
-            for name in group.effect_names:
-                place, dim = slice(at, at + len(group.levels)), group.dim
-                found.append(Variable(variable_name(name), place, dim, group.levels))
-                at = place.stop
-        return found
+    @property
+    def predictors(self) -> dict[str, Predictor]:
+        return {name: each for name, each in self.arguments.items() if isinstance(each, Predictor)}
 
-    @cached_property
+    @property
+    def plain_parameters(self) -> dict[str, Parameter]:
+        """The arguments that are parameters themselves, such as an unknown sigma."""
+        return {name: each for name, each in self.arguments.items() if isinstance(each, Parameter)}
+
+    @property
+    def scaled_terms(self) -> list[Term[Scaled]]:
+        return _scaled_terms(self.arguments.values())
+
+    @property
+    def groups(self) -> list[Term[Scaled]]:
+        return [term for term in self.scaled_terms if term.factor is not None]
+
+    @property
+    def hyperparameters(self) -> list[Parameter]:
+        """All parameters with a prior of their own: the plain ones, and the scales of terms."""
+        return [parameter for parameter in self.layout if parameter.prior is not None]
+
+    @property
+    def predictor(self) -> Predictor:
+        """The mean's."""
+        mean = self.arguments[MEAN]
+        assert isinstance(mean, Predictor)
+        return mean
+
+    @property
+    def fixed_prior(self) -> Fixed:
+        """That of the mean's coefficients."""
+        return self.predictor.fixed.prior
+
+    @property
+    def location(self) -> Parameter:
+        """The mean's coefficients, or the mean itself if it is a plain parameter."""
+        mean = self.arguments[MEAN]
+        assert not isinstance(mean, Known)
+        return _own_parameter(mean)
+
+    @property
+    def coefficients(self) -> Sequence[str]:
+        return self.location.entries
+
+    @property
+    def noise(self) -> Parameter | None:
+        """The family's scale, if that is a plain parameter."""
+        return self.plain_parameters.get(self.observation.family.scale or "")
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the mean depends on columns of the user's, so that new rows must bring those."""
+        return isinstance(self.arguments[MEAN], Predictor) and bool(self.location.shape)
+
+    @property
+    def means_can_leave_range(self) -> bool:
+        """They cannot under a Beta prior on a probability, or a Gamma prior on a rate."""
+        if self.is_regression or not self.observation.bounded:
+            return self.observation.bounded
+        return not self.observation.feasible(np.ravel(np.array(self.location.domain.bounds))).all()
+
+    @property
     def response_variable(self) -> str:
-        taken = {"chain", "draw", "row", "X", "observed", "coef", *OPTIONS}
-        taken |= {variable.name for variable in self.variables} | {variable.dim or "" for variable in self.variables}
+        """The response's name in PyMC and ArviZ."""
+        variables = self.layout.variables
+        taken = {"chain", "draw", "row", "X", "observed", "coef", *OPTIONS, *variables.parameters, *variables.coords}
         name = variable_name(self.response)
         return f"{name}_observed" if name in taken else name
 
-    @cached_property
-    def scale_places(self) -> list[slice]:
-        ends = np.cumsum(
-            [len(self.coefficients) + len(self.observation.extras), *(len(g.scale_names) for g in self.groups)]
-        )
-        return [slice(start, stop) for start, stop in pairwise(ends)]
+    def beta(self, theta: Array) -> Array:
+        """The entries (..., p) of `location`."""
+        return self.layout.take(theta, self.location)
+
+    def effects(self, term: Term[Scaled], theta: Array) -> Array:
+        """A scaled term's coefficients, as (m, q, levels)."""
+        return self.layout.take(theta, *term.coefficients).reshape(len(theta), len(term.coefficients), -1)
+
+    def cholesky(self, term: Term[Scaled], theta: Array) -> Array:
+        """Lower factors (m, q, q) of the covariance of a scaled term's coefficients."""
+        return term.prior.cholesky(self.layout.take(theta, *term.prior.scales))
 
     @property
-    def priors_keep_means_in_range(self) -> bool:
-        """As a Beta prior does for a probability, and a Gamma prior for a rate."""
-        support = self.priors.supports[0] if self.variable != "beta" else REAL
-        return bool(self.observation.feasible(np.array([support.low, support.high])).all())
+    def proper(self) -> bool:
+        """Whether every prior is."""
+        fixed = all(predictor.fixed.prior.proper for predictor in self.predictors.values())
+        return fixed and all(parameter.given_prior.proper for parameter in self.hyperparameters)
 
-    def beta(self, theta: Array) -> Array:
-        return theta[:, : len(self.coefficients)]
+    def require_proper(self, purpose: str) -> None:
+        if not self.proper:
+            priors = [*self.stated_priors().values(), *(each.given_prior for each in self.hyperparameters)]
+            improper = sorted({repr(prior) for prior in priors if not prior.proper})
+            raise ModelError(
+                f"{purpose} needs proper priors, but the model has {' and '.join(improper)}. "
+                "Give proper priors, or leave them to the defaults."
+            )
 
-    def extras(self, theta: Array) -> Array:
-        return theta[:, len(self.coefficients) :][:, : len(self.observation.extras)]
-
-    def effects(self, theta: Array) -> list[Array]:
-        """Each factor's effects, as (m, q, levels)."""
-        found, at = [], len(self.population)
-        for group in self.groups:
-            shape = len(group.columns), len(group.levels)
-            found.append(theta[:, at : at + shape[0] * shape[1]].reshape(len(theta), *shape))
-            at += shape[0] * shape[1]
-        return found
-
-    def predictor(self, rows: Rows, theta: Array) -> Array:
-        if self.observation.is_categorical:
-            return theta
-        return rows.predictor(self.beta(theta), self.effects(theta))
-
-    def log_likelihood(self, rows: Rows, theta: Array) -> Array:
-        """Of one repeat of each row, (m, n). Rows with correlated noise have one density together, (m, 1)."""
-        eta = self.predictor(rows, theta)
-        if rows.noise_cov is None:
-            return self.observation.log_density(rows, eta, self.extras(theta))
-        root = linalg.whitener(rows.noise_cov)
-        whitened = Rows(rows.X, np.zeros(len(rows)))
-        each = self.observation.log_density(whitened, (rows.y - eta) @ root.T, self.extras(theta))
-        return each.sum(axis=1, keepdims=True) + linalg.log_det(root)
-
-    def rebased(self, theta: Array, *, back: bool = False) -> Array:
-        """The population parameters with the group scales that the priors are stated on; or `back`."""
-        theta = theta[:, : len(self.population)].copy()
-        for group, place in zip(self.groups, self.scale_places):
-            theta[:, place] = group.rebased(theta[:, place], self.priors.others, back=back)
-        return theta
-
-    def scale_log_priors(self, theta: Array) -> dict[str, Array]:
-        """The log prior (m,) of each extra parameter, group sd and block of correlations, as they are stated."""
-        found, theta = {}, self.rebased(theta)
-        for i, name in enumerate(self.population):
-            if i >= len(self.coefficients) and not name.startswith("corr("):
-                found[name] = self.priors.others[name].log_density(theta[:, i])
-        for group, place in zip(self.groups, self.scale_places):
-            for name, block, within in group.correlations:
-                found[name] = self.priors.others[name].log_density(theta[:, place][:, within], len(block))
-        return found
-
-    def log_priors(self, theta: Array) -> dict[str, Array]:
-        """The log prior (m,) by variable. Group effects enter standardised, as in the non-centred PyMC model."""
-        with np.errstate(all="ignore"):
-            sigma = self.extras(theta)[:, 0] if self.priors.normal.scaled else None
-            found = {self.variable: self.priors.coefficient_log_density(self.beta(theta), sigma)}
-            found |= self.scale_log_priors(theta)
-            for group, place, effects in zip(self.groups, self.scale_places, self.effects(theta)):
-                standard = small_solve(group.cholesky(theta[:, place]), effects)
-                found |= dict(zip(group.effect_names, -0.5 * (standard**2 + LOG_2PI).sum(axis=2).T))
-        return {variable_name(name): values for name, values in found.items()}
-
-    def log_joint(self, theta: Array) -> Array:
-        """Log prior plus log likelihood, (m,), straight from their definitions."""
-
-        def likelihood(rows: Rows) -> Array:
-            if rows.noise_cov is not None:
-                return self.log_likelihood(rows, theta)[:, 0]
-            blocks = [rows[span] for span in parallel.spans(len(rows), 4 * parallel.BLOCK_CELLS // len(theta))]
-            return parallel.total(lambda block: block.total(self.log_likelihood(block, theta)), blocks)
-
-        return self.data.total(likelihood) + sum(self.log_priors(theta).values())
-
-    def exact_fit_error(self) -> ModelError:
-        name = self.observation.extras[0]
-        limit, prior = ("0", "InverseGamma") if name == "sigma" else ("infinity", "Gamma")
-        merged = " If the response is constant within groups, keep one row for each." if self.groups else ""
-        return ModelError(
-            f"The posterior is improper: the model fits {self.response!r} exactly, so under {name} ~ "
-            f"{self.priors.others[name]} all mass runs to {name} = {limit}. Give a known {name}, as in "
-            f"priors={{'{name}': 1}}, or a prior that keeps it from there, such as {prior}.{merged}"
-        )
-
-    def stated_priors(self) -> dict[str, Any]:
+    def stated_priors(self) -> dict[str, Prior]:
         """The priors under keys that a builder takes back."""
-        stated: dict[str, Any] = {name: prior for name, prior in zip(self.coefficients, self.priors.own) if prior}
-        stated |= {key: block.prior for key, block in self.priors.terms.items()}
-        if (joint := self.priors.joint) is not None:
-            stated[self.variable] = joint
-        return stated if isinstance(joint, JointNormal) and joint.noise else stated | self.priors.others
+        stated: dict[str, Prior] = {}
+        own = self.hyperparameters
+        for predictor in self.predictors.values():
+            stated |= predictor.fixed.prior.by_key(predictor.coefficients)
+            if predictor.fixed.prior.normal.scaled:  # then sigma's prior is part of the coefficients'
+                own = [parameter for parameter in own if parameter is not self.noise]
+        return stated | {parameter.name: parameter.given_prior for parameter in own}
+
+
+def _own_parameter(argument: Predictor | Parameter) -> Parameter:
+    return argument.coefficients if isinstance(argument, Predictor) else argument
+
+
+def _scaled_terms(arguments: Iterable[Argument]) -> list[Term[Scaled]]:
+    return [term for argument in arguments if isinstance(argument, Predictor) for term in argument.scaled]

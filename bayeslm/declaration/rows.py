@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
+from bayeslm.declaration.designs import Dense, Design, Indexed
+from bayeslm.distributions.base import Hyperparameter
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array, limits, linalg
+
+# Merging equal rows costs a sort, which pays only for this many rows, of which at most this share differ.
+FEWEST_TO_MERGE, MOST_DISTINCT = 32, 0.8
+
+COLUMNS = "columns"  # the name of the mean's fixed term
 
 # Each row option, with the value that it has when it is not given.
 OPTIONS = {
@@ -24,37 +30,58 @@ OPTIONS = {
 }
 
 
-class Membership(NamedTuple):
-    """Each row's level (n,) of a grouping factor, and the values (n, q) that the level's effects multiply."""
-
-    level: Array
-    values: Array
-
-
 @dataclass(frozen=True, eq=False)
 class Rows:
-    X: Array  # (n, p)
+    designs: dict[str, Design]  # by the name of the term
     y: Array  # (n,); nan in rows to be predicted
-    options: dict[str, Any] = field(default_factory=dict)  # each a number or (n,)
-    groups: tuple[Membership, ...] = ()
+    options: dict[str, Hyperparameter] = field(default_factory=dict)  # each a number or (n,)
+
     noise_cov: Array | None = None
-    labels: Any = None  # the caller's index, if it is not 0, 1, 2, ...
-    source: dict[str, Any] = field(default_factory=dict)  # the frame's used columns, unless X holds them
+    labels: pd.Index | None = None  # the caller's index, if it is not 0, 1, 2, ...
+    source: dict[str, Array] = field(default_factory=dict)  # the frame's used columns, unless X holds them
+
+    @classmethod
+    def of(cls, X: Array, y: Array, options: dict[str, Hyperparameter] | None = None) -> "Rows":
+        """Rows with no other design than the mean's columns."""
+        return cls({COLUMNS: Dense(X)}, y, options or {})
+
+    @property
+    def X(self) -> Array:
+        """The mean's columns, (n, p)."""
+        return self.designs[COLUMNS].values
+
+    @property
+    def groups(self) -> list[Indexed]:
+        """The designs of the group terms."""
+        return [design for design in self.designs.values() if isinstance(design, Indexed)]
+
+    def with_groups(self, groups: Sequence[Indexed]) -> "Rows":
+        """With these designs in the place of `groups`; with none, the group terms drop out."""
+        names = [name for name, design in self.designs.items() if isinstance(design, Indexed)]
+        others = {name: design for name, design in self.designs.items() if name not in names}
+        return replace(self, designs=others | dict(zip(names, groups)))
+
+    @property
+    def has_offset(self) -> bool:
+        return "offset" in self.options or "exposure" in self.options
+
+    def fixed_part(self, beta: Array) -> Array:
+        """X beta + offset, (n,), for one vector of coefficients."""
+        return self.X @ beta + self.offset
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, which: Any) -> "Rows":
+    def __getitem__(self, which: slice | Array) -> "Rows":
         """Some of the rows, without their labels and source columns."""
         return Rows(
-            self.X[which],
+            {name: design[which] for name, design in self.designs.items()},
             self.y[which],
             {name: value[which] if np.ndim(value) else value for name, value in self.options.items()},
-            tuple(Membership(group.level[which], group.values[which]) for group in self.groups),
             None if self.noise_cov is None else self.noise_cov[which][:, which],
         )
 
-    def option(self, name: str) -> Any:
+    def option(self, name: str) -> Hyperparameter:
         return self.options.get(name, OPTIONS[name])
 
     @property
@@ -62,7 +89,7 @@ class Rows:
         return pd.RangeIndex(len(self)) if self.labels is None else self.labels
 
     @cached_property
-    def offset(self) -> Any:
+    def offset(self) -> Hyperparameter:
         """What is added to X beta: the offset and the log of the exposure."""
         return self.option("offset") + np.log(self.option("exposure"))
 
@@ -72,29 +99,19 @@ class Rows:
         return None if counts is None else np.broadcast_to(counts, len(self))
 
     @property
-    def precision(self) -> Any:
+    def precision(self) -> Hyperparameter:
         return self.option("var_weights") / self.option("sigma") ** 2
 
     @property
-    def noise_variance(self) -> Any:
+    def noise_variance(self) -> Hyperparameter:
         """Of each row, at sigma = 1."""
         return 1 / self.precision if self.noise_cov is None else self.noise_cov.diagonal()
 
-    def total(self, values: Any) -> Any:
+    def total(self, values: Hyperparameter) -> Hyperparameter:
         """Sum values (..., n) over the rows, repeats included."""
         if np.shape(values)[-1:] != (len(self),):
             values = np.broadcast_to(values, (*np.shape(values)[:-1], len(self)))
         return values.sum(-1) if self.repeats is None else values @ self.repeats
-
-    def predictor(self, beta: Array, effects: Sequence[Array] = ()) -> Array:
-        """The linear predictor (m, n) for coefficients (m, p) and each factor's effects (m, q, levels)."""
-        eta = beta @ self.X.T
-        if "offset" in self.options or "exposure" in self.options:
-            eta += self.offset
-        for group, effect in zip(self.groups, effects):
-            for column, values in enumerate(group.values.T):
-                eta += effect[:, column, group.level] * values
-        return eta
 
     @cached_property
     def unweighted_summary(self) -> linalg.Summary:
@@ -131,13 +148,13 @@ class Rows:
 
     @cached_property
     def _merged(self) -> "Rows | None":
-        if len(self) < 32 or self.groups or self.noise_cov is not None:
+        if len(self) < FEWEST_TO_MERGE or len(self.designs) > 1 or self.noise_cov is not None:
             return None
         others = [self.y, *(v for name, v in self.options.items() if np.ndim(v) and name != "freq_weights")]
         mix = np.sqrt(np.arange(2.0, 2 + self.X.shape[1] + len(others)) + np.pi)
         keys = self.X @ mix[len(others) :] + sum(weight * column for weight, column in zip(mix, others))
         ordered = np.sort(keys)
-        if np.count_nonzero(ordered[1:] != ordered[:-1]) > 0.8 * len(self):
+        if np.count_nonzero(ordered[1:] != ordered[:-1]) > MOST_DISTINCT * len(self):
             return None
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         twin = first[inverse]
@@ -151,7 +168,7 @@ class Rows:
     def responses(self) -> "Rows":
         """The distinct rows when the predictors are ignored: enough for terms that do not involve the mean."""
         kept = {name: value for name, value in self.options.items() if name not in ("offset", "exposure")}
-        return Rows(self.X[:, :0], self.y, kept).distinct
+        return Rows.of(self.X[:, :0], self.y, kept).distinct
 
 
 def join(blocks: Sequence[Rows]) -> Rows:
@@ -174,10 +191,12 @@ def join(blocks: Sequence[Rows]) -> Rows:
         options = {name: value for name, value in options.items() if name not in ("sigma", "var_weights")}
     labelled = any(block.labels is not None for block in blocks)
     return Rows(
-        np.concatenate([block.X for block in blocks]),
+        {
+            name: design.joined([block.designs[name] for block in blocks[1:]])
+            for name, design in blocks[0].designs.items()
+        },
         np.concatenate([block.y for block in blocks]),
         options,
-        tuple(Membership(*map(np.concatenate, zip(*parts))) for parts in zip(*(block.groups for block in blocks))),
         noise_cov,
         blocks[0].index.append([block.index for block in blocks[1:]]) if labelled else None,
         {name: np.concatenate([block.source[name] for block in blocks]) for name in blocks[0].source},

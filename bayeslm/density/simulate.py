@@ -1,10 +1,16 @@
 """Draws from the prior, and responses given parameters."""
 
-import numpy as np
+from collections.abc import Iterable
 
+import numpy as np
+import pandas as pd
+
+from bayeslm.declaration import Parameter
 from bayeslm.declaration.declaration import Declaration
-from bayeslm.declaration.observation import Parameters
+from bayeslm.declaration.observation import Keywords
 from bayeslm.declaration.rows import Rows
+from bayeslm.density import coefficients
+from bayeslm.density.joint import family_keywords, linear_predictor, noise_sd
 from bayeslm.errors import DataError, ModelError
 from bayeslm.families import Family
 from bayeslm.numerics import Array, limits, parallel
@@ -15,11 +21,11 @@ LARGEST_MEAN = 1e150  # past this a mean cannot be squared, as some generators m
 
 def prior_draws(declaration: Declaration, count: int, rng: np.random.Generator) -> Array:
     """(count, size). Draws that put a fitted row's mean outside its range are rejected."""
-    declaration.priors.require_proper("Drawing from the prior")
-    limits.check_draws(count, len(declaration.names), "parameters")
+    declaration.require_proper("Drawing from the prior")
+    limits.check_draws(count, declaration.layout.size, "parameters")
     if not declaration.observation.bounded:
         return stated_prior_draws(declaration, count, rng)
-    kept, batch = np.empty((0, len(declaration.names))), max(count, 1000)
+    kept, batch = np.empty((0, declaration.layout.size)), max(count, 1000)
     for attempt in range(1, 1001):
         theta = stated_prior_draws(declaration, batch, rng)
         kept = np.vstack([kept, theta[_feasible(declaration, theta)]])
@@ -37,7 +43,9 @@ def _feasible(declaration: Declaration, theta: Array) -> Array:
     def violations(rows: Rows) -> Array:
         alive = np.arange(len(theta))
         for span in parallel.spans(len(rows), 256):
-            alive = alive[declaration.observation.feasible(declaration.predictor(rows[span], theta[alive])).all(axis=1)]
+            alive = alive[
+                declaration.observation.feasible(linear_predictor(declaration, rows[span], theta[alive])).all(axis=1)
+            ]
         return 1 - np.bincount(alive, minlength=len(theta))
 
     return declaration.data.total(violations) == 0
@@ -45,31 +53,34 @@ def _feasible(declaration: Declaration, theta: Array) -> Array:
 
 def stated_prior_draws(declaration: Declaration, count: int, rng: np.random.Generator) -> Array:
     """(count, size), whatever they imply for the means."""
-    others = declaration.priors.others
+    layout = declaration.layout
+    theta = np.empty((count, layout.size))
 
-    def draw(name: str) -> Array:
-        return others[name].frozen().rvs(count, random_state=rng)
+    def draw(parameters: Iterable[Parameter]) -> None:
+        for parameter in parameters:
+            layout.put(theta, parameter.given_prior.sample(rng, count, parameter.size), parameter)
 
-    extras = [draw(name) for name in declaration.observation.extras]
-    beta = declaration.priors.draw_coefficients(rng, count, extras[0] if extras else None)
-    scales, effects = [], []
-    for group in declaration.groups:
-        correlations = (others[name].draw(rng, count, len(block)) for name, block, _ in group.correlations)
-        scales.append(group.rebased(np.column_stack([*map(draw, group.sd_names), *correlations]), others, back=True))
-        standard = rng.standard_normal((count, len(group.columns), len(group.levels)))
-        effects.append((group.cholesky(scales[-1]) @ standard).reshape(count, -1))
-    return np.column_stack([beta, *extras, *scales, *effects])
+    draw(declaration.plain_parameters.values())
+    for predictor in declaration.predictors.values():
+        layout.put(
+            theta, coefficients.draw(predictor.fixed.prior, rng, noise_sd(declaration, theta)), predictor.coefficients
+        )
+    for term in declaration.scaled_terms:
+        draw(scales := term.prior.scales)
+        layout.put(theta, term.prior.rebased(layout.take(theta, *scales), back=True), *scales)
+        standard = rng.standard_normal((count, len(term.coefficients), len(term.levels)))
+        layout.put(theta, (declaration.cholesky(term, theta) @ standard).reshape(count, -1), *term.coefficients)
+    return theta
 
 
-def responses(declaration: Declaration, rows: Rows, theta: Array, rng: np.random.Generator) -> Array:
+def draw_responses(declaration: Declaration, rows: Rows, theta: Array, rng: np.random.Generator) -> Array:
     """One new, uncensored response (m, n) for each draw and row."""
     limits.check_draws(len(theta), len(rows), "rows")
-    observation, extras = declaration.observation, declaration.extras(theta)
-    if observation.is_categorical:
-        return observation.family.random(rng, theta, rows=len(rows)).astype(float)
+    observation = declaration.observation
+
     if rows.noise_cov is not None:
         noise = rng.standard_normal((len(theta), len(rows))) @ np.linalg.cholesky(rows.noise_cov).T
-        return declaration.predictor(rows, theta) + noise * (extras if extras.size else 1.0)
+        return linear_predictor(declaration, rows, theta) + noise * noise_sd(declaration, theta)[:, None]
     drawn = np.empty((len(theta), len(rows)))
     spans = parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta))
 
@@ -77,13 +88,13 @@ def responses(declaration: Declaration, rows: Rows, theta: Array, rng: np.random
         span, stream = job
         block = rows[span]
         mean = checked_means(declaration, block, theta, rows.index[span])
-        drawn[:, span] = _random(observation.family, stream, mean, observation.parameters(block, extras))
+        drawn[:, span] = _random(observation.family, stream, mean, family_keywords(declaration, block, theta))
 
     parallel.each(fill, list(zip(spans, rng.spawn(len(spans)))))
     return drawn
 
 
-def _random(family: Family, rng: np.random.Generator, mean: Array, parameters: Parameters) -> Array:
+def _random(family: Family, rng: np.random.Generator, mean: Array, parameters: Keywords) -> Array:
     """Heavy-tailed priors reach means that round to 0 or overflow. A response there is its mean, and never nan."""
     extreme = ~(np.abs(mean) < LARGEST_MEAN)
     if family.domain is POSITIVE and not family.discrete:
@@ -93,9 +104,9 @@ def _random(family: Family, rng: np.random.Generator, mean: Array, parameters: P
     return np.where(extreme, mean, family.random(rng, np.where(extreme, 0.5, mean), **parameters))
 
 
-def checked_means(declaration: Declaration, rows: Rows, theta: Array, labels: Array) -> Array:
+def checked_means(declaration: Declaration, rows: Rows, theta: Array, labels: pd.Index) -> Array:
     """The means (m, n), which must all be inside the family's range."""
-    mean = declaration.observation.mean(declaration.predictor(rows, theta))
+    mean = declaration.observation.mean(linear_predictor(declaration, rows, theta))
     if declaration.observation.bounded and (outside := np.isnan(mean).mean(axis=0)).any():
         row = np.flatnonzero(outside)[0]
         raise DataError(

@@ -1,6 +1,6 @@
 """Priors: small frozen values with PyMC's names. A new one is a `Prior` subclass and an entry in `PRIORS`."""
 
-from bayeslm.distributions.base import Prior, Univariate
+from bayeslm.distributions.base import ParameterPrior, Prior, Univariate
 from bayeslm.distributions.correlation import LKJ
 from bayeslm.distributions.default import DefaultNormal, DefaultStudentT
 from bayeslm.distributions.joint import GPrior, Joint, JointNormal, MvNormal, NormalInverseGamma
@@ -32,6 +32,6 @@ PRIORS: dict[str, type[Prior]] = {
 __all__ = [
     "LKJ", "PRIORS", "Beta", "Cauchy", "DefaultNormal", "DefaultStudentT", "Dirichlet", "Exponential", "Flat", "GPrior",
     "Gamma", "HalfCauchy", "HalfFlat", "HalfNormal", "HalfStudentT", "InverseGamma", "Jeffreys", "Joint", "JointNormal",
-    "Laplace", "LogNormal", "MvNormal", "Normal", "NormalInverseGamma", "Prior", "RootInverseGamma", "StudentT",
-    "Truncated", "Univariate",
+    "Laplace", "LogNormal", "MvNormal", "Normal", "NormalInverseGamma", "ParameterPrior", "Prior", "RootInverseGamma",
+    "StudentT", "Truncated", "Univariate",
 ]  # fmt: skip

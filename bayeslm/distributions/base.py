@@ -8,7 +8,10 @@ import numpy as np
 
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
-from bayeslm.numerics.domains import REAL, Domain
+from bayeslm.numerics.domains import REAL, Domain, Interval
+from bayeslm.numerics.types import Frozen, Module, PyMCDistribution
+
+type Hyperparameter = Any  # given as a number or as anything array-like, and held as a float or a read-only array
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -40,10 +43,15 @@ class Prior(ABC):  # noqa: B024
             object.__setattr__(self, name, value if value.ndim else float(value))
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, Hyperparameter]:
         names: tuple[str, ...] = self.__match_args__
         values = {name: getattr(self, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def noise(self) -> "Univariate | None":
+        """The prior on sigma that this one includes."""
+        return None
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -59,10 +67,38 @@ class Prior(ABC):  # noqa: B024
         return f"{type(self).__name__}({', '.join(f'{k}={show(v)}' for k, v in self.parameters.items())})"
 
 
-class Univariate(Prior):
-    """A prior on one number, or on several independently. It has a NumPy half and a PyMC half."""
+class ParameterPrior(Prior):
+    """A prior on all the entries of one parameter. It has a NumPy half and a PyMC half."""
 
-    support: ClassVar[Domain] = REAL
+    @abstractmethod
+    def domain(self, size: int) -> Domain: ...
+
+    @abstractmethod
+    def log_prior(self, values: Array) -> Array:
+        """(m, size) -> (m,), with all constants."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        """(count, size)"""
+
+    def marginals(self, size: int) -> "list[Univariate | None]":
+        """Of each entry, where that is a prior of its own."""
+        return [None] * size
+
+    @property
+    def centre(self) -> Hyperparameter:
+        """A typical value of the entries, at which a search can start. None if there is no need for one."""
+        return None
+
+    def pymc(self, pm: Module, pt: Module) -> PyMCDistribution:
+        """PyMC's distribution class and its keywords. By default, the class of the same name."""
+        return getattr(pm, type(self).__name__), self.parameters
+
+
+class Univariate(ParameterPrior):
+    """A prior on one number, or on several independently."""
+
+    support: ClassVar[Interval] = REAL
 
     @abstractmethod
     def logpdf(self, x: Array) -> Array:
@@ -72,13 +108,21 @@ class Univariate(Prior):
     def score(self, x: Array) -> Array:
         """The derivative of `logpdf`."""
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         """The same distribution from `scipy.stats`, which serves draws and moments."""
         raise ModelError(f"{self} is improper, so it has no draws or moments. Give a proper prior.")
 
-    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
-        """PyMC's distribution class and its keywords. By default, the class of the same name."""
-        return getattr(pm, type(self).__name__), self.parameters
+    def domain(self, size: int) -> Interval:
+        return self.support
+
+    def log_prior(self, values: Array) -> Array:
+        return self.log_density(values).sum(axis=1)
+
+    def sample(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        return self.frozen().rvs((count, size), random_state=rng)
+
+    def marginals(self, size: int) -> "list[Univariate | None]":
+        return [*self.split(size, "")]
 
     @property
     def tail(self) -> float:
@@ -86,12 +130,12 @@ class Univariate(Prior):
         return np.inf
 
     @property
-    def centre(self) -> Any:
+    def centre(self) -> Hyperparameter:
         """A typical value."""
         return self.support.constrain(np.zeros(()))
 
     @property
-    def width(self) -> Any:
+    def width(self) -> Hyperparameter:
         """A typical distance from `centre`."""
         return self.centre if self.proper else np.inf
 
@@ -99,7 +143,7 @@ class Univariate(Prior):
         """The prior with any kink rounded off, for Newton's method."""
         return self
 
-    def frozen(self) -> Any:
+    def frozen(self) -> Frozen:
         from scipy import stats
 
         return self.scipy(stats)
@@ -122,7 +166,7 @@ class Univariate(Prior):
         return [replace(self, **{name: value[i % len(value)] for name, value in vectors.items()}) for i in range(size)]
 
 
-def show(value: Any) -> str:
+def show(value: Hyperparameter) -> str:
     if np.ndim(value) == 0:
         return f"{value:.6g}" if isinstance(value, float) else str(value)
     if np.size(value) > 9:

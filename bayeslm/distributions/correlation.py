@@ -1,15 +1,14 @@
 """The LKJ prior on a correlation matrix."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.distributions.base import Prior, show
+from bayeslm.distributions.base import Hyperparameter, ParameterPrior, show
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import Domain
 
 
-class LKJ(Prior):
+class LKJ(ParameterPrior):
     """Density proportional to det(R) ** (eta − 1) on correlation matrices; eta = 1 is uniform.
 
     Under it the canonical partial correlations are independent Betas on (−1, 1) (Lewandowski, Kurowicka and
@@ -19,26 +18,48 @@ class LKJ(Prior):
     basis · effects, the effects of the term's orthogonalised columns. That frees them of the predictors' origins.
     """
 
-    eta: Any = 2.0
-    basis: Any = None
+    eta: Hyperparameter = 2.0
+    basis: Hyperparameter = None
     positive = ("eta",)
 
     def __repr__(self) -> str:
-        return f"LKJ(eta={show(self.eta)})" + ", with its sds, on the orthogonalised columns" * (self.basis is not None)
+        where = "" if self.basis is None else ", with its sds, on the orthogonalised columns"
+        return f"LKJ(eta={show(self.eta)}){where}"
+
+    def domain(self, size: int) -> Domain:
+        return Correlations()
 
     def _shapes(self, size: int) -> Array:
         return self.eta + (size - 2 - np.triu_indices(size, 1)[0]) / 2
 
-    def log_density(self, correlations: Array, size: int) -> Array:
-        """(m, pairs) -> (m,)"""
+    def log_prior(self, correlations: Array) -> Array:
+        size = _order(correlations.shape[1])
         values = np.linalg.eigvalsh(correlation_matrix(correlations, size))
         with np.errstate(all="ignore"):
             inside = (self.eta - 1) * np.log(values).sum(-1) - betaln(self._shapes(size), 0.5).sum()
         return np.where(values[:, 0] > 0, inside, -np.inf)
 
-    def draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
-        shapes = self._shapes(size)
-        return from_partial(2 * rng.beta(shapes, shapes, (count, len(shapes))) - 1, size)[0]
+    def sample(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        shapes = self._shapes(_order(size))
+        return from_partial(2 * rng.beta(shapes, shapes, (count, len(shapes))) - 1, _order(size))[0]
+
+
+class Correlations(Domain):
+    """The pairs of a correlation matrix. The coordinates are the artanh of its canonical partial correlations."""
+
+    bounds = (-1.0, 1.0)
+
+    def from_coordinates(self, u: Array) -> tuple[Array, Array]:
+        values, log_volume = from_partial(np.tanh(u), _order(u.shape[1]))
+        return values, log_volume - 2 * np.log(np.cosh(u)).sum(axis=1)
+
+    def to_coordinates(self, values: Array) -> Array:
+        return np.arctanh(to_partial(values, _order(values.shape[1])))
+
+
+def _order(pairs: int) -> int:
+    """Of the matrix that has so many pairs."""
+    return round(0.5 + np.sqrt(0.25 + 2 * pairs))
 
 
 def correlation_matrix(correlations: Array, size: int) -> Array:

@@ -1,15 +1,17 @@
 """The two joint priors that the builders make for coefficients that were given none."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
-from bayeslm.distributions.base import show
+from bayeslm.distributions.base import Univariate, show
 from bayeslm.distributions.joint import Joint, JointNormal, pymc_whitened
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array, linalg
+from bayeslm.numerics.types import Module, Tensor
+
+GIVEN_THE_OTHERS = "They move with the coefficients that have priors of their own, and are shown with those at 0."
 
 
 class DefaultNormal(JointNormal):
@@ -20,11 +22,12 @@ class DefaultNormal(JointNormal):
     intercept's prior sits at the means of all predictors. `scale` is the sd on each orthonormal column.
     """
 
-    mu: Any
-    root: Any
-    constant: Any
-    centres: Any
-    scale: Any
+    mu: Array
+    root: Array
+    constant: Array
+    centres: Array
+    scale: float
+    is_default = True
 
     @cached_property
     def factor(self) -> Array:
@@ -40,13 +43,26 @@ class DefaultNormal(JointNormal):
             raise ModelError(f"This default prior was made for {len(self.mu)} coefficient(s), not for {size}.")
         return self.root, self.mu
 
-    def _pymc_mean(self, pt: Any, beta: Any) -> Any:
+    def marginals(self, size: int, sigma: float) -> list[Univariate | None]:
+        return [None] * size
+
+    def implied(self) -> list[str]:
+        return [f"Normal(mu={mu:.4g}, sigma={sd:.4g})" for mu, sd in zip(self.mu, self.sd)]
+
+    def explanation(self) -> list[str]:
+        line = (
+            f"The [default] coefficients are jointly Normal: with sd {self.scale:.4g} on each of the centred, "
+            "orthonormalised columns."
+        )
+        return [line, GIVEN_THE_OTHERS] if self.centres.any() else [line]
+
+    def _pymc_mean(self, pt: Module, beta: Tensor) -> Tensor:
         return self.mu - self.constant * pt.dot(self.centres, beta) if self.centres.any() else self.mu
 
-    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+    def pymc_logp(self, pm: Module, pt: Module, own: Tensor, beta: Tensor, sigma: Tensor) -> Tensor:
         return pymc_whitened(pm, pt, self.root, own - self._pymc_mean(pt, beta), 1) + np.linalg.slogdet(self.root)[1]
 
-    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
+    def pymc_draw(self, pm: Module, pt: Module, size: int, beta: Tensor, sigma: Tensor) -> Tensor:
         return self._pymc_mean(pt, beta) + pt.dot(self.factor, pm.Normal.dist(shape=size))
 
     def __repr__(self) -> str:
@@ -60,11 +76,12 @@ class DefaultStudentT(Joint):
     of freedom. `root` (k, p) spans all coefficients; this is the density of the k in `columns`, given the others.
     """
 
-    nu: Any
-    mu: Any
-    root: Any
-    sizes: Any
-    columns: Any
+    nu: Array
+    mu: Array
+    root: Array
+    sizes: Array
+    columns: Array
+    is_default = True
 
     @cached_property
     def covered(self) -> Array:
@@ -84,6 +101,28 @@ class DefaultStudentT(Joint):
     def scale(self) -> Array:
         """Each covered coefficient's implied scale. Within a single term, it is a Student t with this scale."""
         return np.linalg.norm(self.factor, axis=1)
+
+    @property
+    def widths(self) -> Array:
+        return self.scale
+
+    def implied(self) -> list[str]:
+        """A coefficient that several terms move is a sum of Student t variables, and only close to one."""
+        shares = self.squares(self.factor / self.scale[:, None])
+        centres = self.factor @ self.mu
+        centres[np.abs(centres) < 1e-9 * self.scale] = 0
+        return [
+            f"{'' if share > 1 - 1e-9 else 'about '}StudentT(nu={nu:g}, mu={mu:.4g}, sigma={scale:.4g})"
+            for share, nu, mu, scale in zip(shares.max(axis=1), self.nu[shares.argmax(axis=1)], centres, self.scale)
+        ]
+
+    def explanation(self) -> list[str]:
+        lines = [
+            "The [default] coefficients expect modest effects per sd of a number or between levels of a factor, and",
+            "smaller ones the more columns there are. Each term has heavy tails of its own, so clear data win.",
+            "The intercept's prior is set at the predictors' medians; the lines above are what that implies at zero.",
+        ]
+        return [*lines, GIVEN_THE_OTHERS] if np.delete(self.root, self.covered, axis=1).any() else lines
 
     @cached_property
     def _log_constant(self) -> float:
@@ -122,7 +161,7 @@ class DefaultStudentT(Joint):
         stretch = np.sqrt(self.nu / rng.chisquare(self.nu, (len(beta), len(self.sizes))))
         return self.moved_to(stretch[:, self.term_of] * rng.standard_normal((len(beta), len(self.mu))), beta)
 
-    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+    def pymc_logp(self, pm: Module, pt: Module, own: Tensor, beta: Tensor, sigma: Tensor) -> Tensor:
         z, total = pt.dot(self.root, beta) - self.mu, np.linalg.slogdet(self.root[:, self.covered])[1]
         for size in np.unique(self.sizes).astype(int):  # one distribution for all terms of a size compiles sooner
             nu = self.nu[self.sizes == size]
@@ -133,7 +172,7 @@ class DefaultStudentT(Joint):
                 total += pm.logp(pm.MvStudentT.dist(nu, mu=np.zeros(size), chol=np.eye(size)), terms).sum()
         return total
 
-    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
+    def pymc_draw(self, pm: Module, pt: Module, size: int, beta: Tensor, sigma: Tensor) -> Tensor:
         precisions = pm.Gamma.dist(self.nu / 2, self.nu / 2, shape=len(self.sizes))
         z = pm.Normal.dist(0, tau=precisions[self.term_of])
         return pt.dot(self.factor, z + self.mu - pt.dot(self.root, beta[self.covered].set(0)))

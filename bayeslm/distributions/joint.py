@@ -2,42 +2,68 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from bayeslm.distributions.base import Prior, Univariate, show
+from bayeslm.distributions.base import Hyperparameter, Prior, Univariate, show
 from bayeslm.distributions.positive import Jeffreys, RootInverseGamma
+from bayeslm.distributions.real import Normal
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array, linalg
+from bayeslm.numerics import Array, Numbers, linalg
+from bayeslm.numerics.types import Module, Tensor
 
 
 class Joint(Prior):
     """A prior on several coefficients, which may be given the other coefficients or sigma."""
 
+    is_default: ClassVar[bool] = False
+
+    def marginals(self, size: int, sigma: float) -> list[Univariate | None]:
+        """Of each coefficient, where that is a prior that a user could have stated."""
+        return [None] * size
+
+    @property
+    def widths(self) -> Numbers:
+        """How far it lets each coefficient range; zero if any data overrule it or are always checked against it."""
+        return 0.0
+
+    def implied(self) -> list[str] | None:
+        """Each coefficient's prior as text, if that says more than the joint prior's own name."""
+        return None
+
+    def explanation(self) -> list[str]:
+        """Lines to print below the priors."""
+        return []
+
     @abstractmethod
-    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+    def pymc_logp(self, pm: Module, pt: Module, own: Tensor, beta: Tensor, sigma: Tensor) -> Tensor:
         """The log density of the coefficients `own`, which are among all the coefficients `beta`."""
 
     @abstractmethod
-    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any: ...
+    def pymc_draw(self, pm: Module, pt: Module, size: int, beta: Tensor, sigma: Tensor) -> Tensor: ...
 
 
 class JointNormal(Joint):
     """root (beta − mean) is standard Normal, or sigma times that if the prior has a `noise` part."""
 
-    noise: ClassVar[Univariate | None] = None
-
     @abstractmethod
     def whitening(self, size: int) -> tuple[Array, Array]:
         """root (k, size) and mean (size,). A column of zeros is a coefficient with a flat prior."""
+
+    def marginals(self, size: int, sigma: float) -> list[Univariate | None]:
+        root, mean = self.whitening(size)
+        informed = np.flatnonzero(root.any(axis=0))
+        sds = np.linalg.norm(np.linalg.inv(root[:, informed]), axis=1) * (sigma if self.noise else 1.0)
+        found = {k: Normal(mean[k], sd) for k, sd in zip(informed.tolist(), sds)}
+        return [found.get(k) for k in range(size)]
 
 
 class MvNormal(JointNormal):
     """Multivariate Normal with mean `mu` (k,) and covariance `cov` (k, k). One number as `cov` is that times I."""
 
-    mu: Any
-    cov: Any
+    mu: Hyperparameter
+    cov: Hyperparameter
 
     def __post_init__(self) -> None:
         if isinstance(self.cov, int | float):
@@ -58,29 +84,29 @@ class MvNormal(JointNormal):
             raise ModelError(f"{self} has a cov of shape {self.cov.shape} but covers {size} coefficient(s).")
         return linalg.whitener(self.cov), np.broadcast_to(self.mu, size)
 
-    def _pymc(self, pm: Any, pt: Any, sigma: Any) -> Any:
+    def _pymc(self, pm: Module, pt: Module, sigma: Tensor) -> Tensor:
         return pm.MvNormal.dist(np.broadcast_to(self.mu, len(self.cov)), cov=self.cov * (sigma**2 if self.noise else 1))
 
-    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+    def pymc_logp(self, pm: Module, pt: Module, own: Tensor, beta: Tensor, sigma: Tensor) -> Tensor:
         return pm.logp(self._pymc(pm, pt, sigma), own)
 
-    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
+    def pymc_draw(self, pm: Module, pt: Module, size: int, beta: Tensor, sigma: Tensor) -> Tensor:
         return self._pymc(pm, pt, sigma)
 
 
 class NormalInverseGamma(MvNormal):
     """beta | sigma ~ N(mu, sigma² cov) and sigma² ~ InverseGamma(alpha, beta): conjugate for unknown noise."""
 
-    alpha: Any
-    beta: Any
+    alpha: Hyperparameter
+    beta: Hyperparameter
     positive = ("alpha", "beta")
 
     @property
-    def noise(self) -> Univariate:  # type: ignore[override]
+    def noise(self) -> Univariate:
         return RootInverseGamma(self.alpha, self.beta)
 
 
-def pymc_whitened(pm: Any, pt: Any, root: Array, deviation: Any, sigma: Any) -> Any:
+def pymc_whitened(pm: Module, pt: Module, root: Array, deviation: Tensor, sigma: Tensor) -> Tensor:
     return pm.logp(pm.Normal.dist(0, sigma), pt.dot(root, deviation)).sum()
 
 
@@ -90,18 +116,22 @@ class GPrior(JointNormal):
     A builder fills in `root`, with rootᵀ root = XᵀX, so that `update` keeps the prior of the first rows.
     """
 
-    g: Any
-    root: Any = None
-    positive, proper, noise = ("g",), False, Jeffreys()
+    g: Hyperparameter
+    root: Hyperparameter = None
+    positive, proper = ("g",), False
+
+    @property
+    def noise(self) -> Univariate:
+        return Jeffreys()
 
     def whitening(self, size: int) -> tuple[Array, Array]:
         return self.root / np.sqrt(self.g), np.zeros(size)
 
-    def pymc_logp(self, pm: Any, pt: Any, own: Any, beta: Any, sigma: Any) -> Any:
+    def pymc_logp(self, pm: Module, pt: Module, own: Tensor, beta: Tensor, sigma: Tensor) -> Tensor:
         volume = np.linalg.slogdet(self.root[:, self.root.any(axis=0)])[1]
         return pymc_whitened(pm, pt, self.root, own, sigma * np.sqrt(self.g)) + volume
 
-    def pymc_draw(self, pm: Any, pt: Any, size: int, beta: Any, sigma: Any) -> Any:
+    def pymc_draw(self, pm: Module, pt: Module, size: int, beta: Tensor, sigma: Tensor) -> Tensor:
         return pm.Flat.dist(shape=size)
 
     def __repr__(self) -> str:

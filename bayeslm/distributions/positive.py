@@ -1,15 +1,16 @@
 """Priors on positive numbers."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaln
 
-from bayeslm.distributions.base import Univariate
+from bayeslm.distributions.base import Hyperparameter, Univariate
 from bayeslm.distributions.real import Cauchy, Flat, Normal, StudentT
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Frozen, Module, PyMCDistribution
 
 
 class HalfFlat(Flat):
@@ -29,7 +30,7 @@ class Jeffreys(Univariate):
     def score(self, x: Array) -> Array:
         return -1 / x
 
-    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module) -> PyMCDistribution:
         return pm.CustomDist, {
             "logp": lambda x: pm.logp(pm.HalfFlat.dist(), x) - pt.log(pt.abs(x)),
             "dist": lambda size: pm.HalfFlat.dist(size=size),
@@ -41,7 +42,7 @@ class _Cut(Univariate):
 
     support = POSITIVE
 
-    whole: ClassVar[Any]
+    whole: ClassVar[Hyperparameter]
 
     @property
     def log_mass(self) -> float:
@@ -57,11 +58,13 @@ class _Cut(Univariate):
     def score(self, x: Array) -> Array:
         return self.whole.score(x)
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         whole, mass = self.whole.frozen(), np.exp(self.log_mass)
         moments = {1: whole.mean(), 2: whole.var()}
 
-        class Cut(stats.rv_continuous):
+        from scipy.stats import rv_continuous
+
+        class Cut(rv_continuous):
             def _pdf(self, x: Array) -> Array:
                 return whole.pdf(x) / mass
 
@@ -83,30 +86,30 @@ class _Cut(Univariate):
 class HalfNormal(_Cut):
     """The absolute value of Normal(0, sigma)."""
 
-    sigma: Any = 1.0
+    sigma: Hyperparameter = 1.0
     positive = ("sigma",)
     whole = cached_property(lambda self: Normal(0.0, self.sigma))
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.halfnorm(scale=self.sigma)
 
 
 class HalfCauchy(_Cut):
     """The absolute value of Cauchy(0, beta)."""
 
-    beta: Any = 1.0
+    beta: Hyperparameter = 1.0
     positive = ("beta",)
     whole = cached_property(lambda self: Cauchy(0.0, self.beta))
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.halfcauchy(scale=self.beta)
 
 
 class HalfStudentT(_Cut):
     """The absolute value of StudentT(nu, 0, sigma)."""
 
-    nu: Any
-    sigma: Any = 1.0
+    nu: Hyperparameter
+    sigma: Hyperparameter = 1.0
     positive = ("nu", "sigma")
     whole = cached_property(lambda self: StudentT(self.nu, 0.0, self.sigma))
 
@@ -122,7 +125,7 @@ class Truncated(_Cut):
 
     log_mass = property(lambda self: self._log_mass)
 
-    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module) -> PyMCDistribution:
         kind, keywords = self.prior.pymc(pm, pt)
         return pm.Truncated, {"dist": kind.dist(**keywords), "lower": 0}
 
@@ -133,8 +136,8 @@ class Truncated(_Cut):
 class Gamma(Univariate):
     """Gamma with shape `alpha` and rate `beta`."""
 
-    alpha: Any
-    beta: Any
+    alpha: Hyperparameter
+    beta: Hyperparameter
     support, positive = POSITIVE, ("alpha", "beta")
     centre = property(lambda self: self.alpha / self.beta)
     width = property(lambda self: np.sqrt(self.alpha) / self.beta)
@@ -145,14 +148,14 @@ class Gamma(Univariate):
     def score(self, x: Array) -> Array:
         return (self.alpha - 1) / x - self.beta
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.gamma(self.alpha, scale=1 / self.beta)
 
 
 class Exponential(Univariate):
     """Exponential with rate `lam`."""
 
-    lam: Any = 1.0
+    lam: Hyperparameter = 1.0
     support, positive = POSITIVE, ("lam",)
     centre = property(lambda self: 1 / self.lam)
 
@@ -162,15 +165,15 @@ class Exponential(Univariate):
     def score(self, x: Array) -> Array:
         return np.zeros_like(x) - self.lam
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.expon(scale=1 / self.lam)
 
 
 class InverseGamma(Univariate):
     """1 / x is Gamma(alpha, beta). On `sigma` it applies to sigma itself, not to its square."""
 
-    alpha: Any
-    beta: Any
+    alpha: Hyperparameter
+    beta: Hyperparameter
     support, positive = POSITIVE, ("alpha", "beta")
     centre = property(lambda self: self.beta / self.alpha)
     tail = property(lambda self: float(np.min(self.alpha)))
@@ -181,15 +184,15 @@ class InverseGamma(Univariate):
     def score(self, x: Array) -> Array:
         return (self.beta / x - self.alpha - 1) / x
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.invgamma(self.alpha, scale=self.beta)
 
 
 class RootInverseGamma(Univariate):
     """x² is InverseGamma(alpha, beta): sigma's share of `NormalInverseGamma`."""
 
-    alpha: Any
-    beta: Any
+    alpha: Hyperparameter
+    beta: Hyperparameter
     support = POSITIVE
     centre = property(lambda self: np.sqrt(self.beta / self.alpha))
     tail = property(lambda self: 2 * self.alpha)
@@ -200,18 +203,18 @@ class RootInverseGamma(Univariate):
     def score(self, x: Array) -> Array:
         return (2 * self.beta / x**2 - 2 * self.alpha - 1) / x
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.gengamma(self.alpha, -2, scale=np.sqrt(self.beta))
 
-    def pymc(self, pm: Any, pt: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module) -> PyMCDistribution:
         return pm.CustomDist, {"dist": lambda size: pt.sqrt(pm.InverseGamma.dist(self.alpha, self.beta, size=size))}
 
 
 class LogNormal(Univariate):
     """log x is Normal(mu, sigma)."""
 
-    mu: Any = 0.0
-    sigma: Any = 1.0
+    mu: Hyperparameter = 0.0
+    sigma: Hyperparameter = 1.0
     support, positive = POSITIVE, ("sigma",)
     centre = property(lambda self: np.exp(self.mu))
     width = property(lambda self: np.exp(self.mu) * self.sigma)
@@ -222,5 +225,5 @@ class LogNormal(Univariate):
     def score(self, x: Array) -> Array:
         return ((self.mu - np.log(x)) / self.sigma**2 - 1) / x
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.lognorm(self.sigma, scale=np.exp(self.mu))

@@ -1,15 +1,14 @@
 """Priors on the whole line."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.distributions.base import Univariate
-from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.distributions.base import Hyperparameter, Univariate
+from bayeslm.numerics import LOG_2PI, Array, Numbers
+from bayeslm.numerics.types import Frozen, Module
 
 
-def student_logpdf(z: Array, nu: Any) -> Array:
+def student_logpdf(z: Array, nu: Numbers) -> Array:
     return -betaln(nu / 2, 0.5) - 0.5 * np.log(nu) - (nu + 1) / 2 * np.log1p(z * z / nu)
 
 
@@ -33,8 +32,8 @@ class Normal(Univariate):
     Normal(mu=0, sigma=[1, 2.5])
     """
 
-    mu: Any = 0.0
-    sigma: Any = 1.0
+    mu: Hyperparameter = 0.0
+    sigma: Hyperparameter = 1.0
     positive = ("sigma",)
     centre = property(lambda self: self.mu)
     width = property(lambda self: self.sigma)
@@ -45,16 +44,16 @@ class Normal(Univariate):
     def score(self, x: Array) -> Array:
         return (self.mu - x) / self.sigma**2
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.norm(self.mu, self.sigma)
 
 
 class StudentT(Univariate):
     """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
 
-    nu: Any
-    mu: Any = 0.0
-    sigma: Any = 1.0
+    nu: Hyperparameter
+    mu: Hyperparameter = 0.0
+    sigma: Hyperparameter = 1.0
     positive = ("nu", "sigma")
     centre = property(lambda self: self.mu)
     width = property(lambda self: self.sigma)
@@ -66,15 +65,15 @@ class StudentT(Univariate):
     def score(self, x: Array) -> Array:
         return (self.nu + 1) * (self.mu - x) / (self.nu * self.sigma**2 + (x - self.mu) ** 2)
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.t(self.nu, self.mu, self.sigma)
 
 
 class Cauchy(Univariate):
     """Cauchy with location `alpha` and scale `beta`."""
 
-    alpha: Any = 0.0
-    beta: Any = 1.0
+    alpha: Hyperparameter = 0.0
+    beta: Hyperparameter = 1.0
     positive = ("beta",)
     centre = property(lambda self: self.alpha)
     width = property(lambda self: self.beta)
@@ -86,15 +85,15 @@ class Cauchy(Univariate):
     def score(self, x: Array) -> Array:
         return 2 * (self.alpha - x) / (self.beta**2 + (x - self.alpha) ** 2)
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.cauchy(self.alpha, self.beta)
 
 
 class Laplace(Univariate):
     """Laplace with location `mu` and scale `b`: density exp(−|x − mu| / b) / 2b."""
 
-    mu: Any = 0.0
-    b: Any = 1.0
+    mu: Hyperparameter = 0.0
+    b: Hyperparameter = 1.0
     positive = ("b",)
     centre = property(lambda self: self.mu)
     width = property(lambda self: self.b)
@@ -105,7 +104,7 @@ class Laplace(Univariate):
     def score(self, x: Array) -> Array:
         return np.sign(self.mu - x) / self.b
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.laplace(self.mu, self.b)
 
     def softened(self, amount: float) -> Univariate:
@@ -113,7 +112,7 @@ class Laplace(Univariate):
 
 
 class _RoundedLaplace(Laplace):
-    rounding: Any = 1.0
+    rounding: Hyperparameter = 1.0
 
     def logpdf(self, x: Array) -> Array:
         return -np.hypot((x - self.mu) / self.b, self.rounding) - np.log(2 * self.b)

@@ -1,20 +1,19 @@
 """Priors on probabilities."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
-from bayeslm.distributions.base import Prior, Univariate
+from bayeslm.distributions.base import Hyperparameter, ParameterPrior, Univariate
 from bayeslm.numerics import Array
-from bayeslm.numerics.domains import UNIT
+from bayeslm.numerics.domains import UNIT, Simplex
+from bayeslm.numerics.types import Frozen, Module
 
 
 class Beta(Univariate):
     """Beta on (0, 1), with density proportional to x ** (alpha − 1) (1 − x) ** (beta − 1)."""
 
-    alpha: Any = 1.0
-    beta: Any = 1.0
+    alpha: Hyperparameter = 1.0
+    beta: Hyperparameter = 1.0
     support, positive = UNIT, ("alpha", "beta")
     centre = property(lambda self: self.alpha / (self.alpha + self.beta))
     width = property(lambda self: np.sqrt(self.centre * (1 - self.centre) / (self.alpha + self.beta + 1)))
@@ -25,17 +24,26 @@ class Beta(Univariate):
     def score(self, x: Array) -> Array:
         return (self.alpha - 1) / x - (self.beta - 1) / (1 - x)
 
-    def scipy(self, stats: Any) -> Any:
+    def scipy(self, stats: Module) -> Frozen:
         return stats.beta(self.alpha, self.beta)
 
 
-class Dirichlet(Prior):
+class Dirichlet(ParameterPrior):
     """Dirichlet with concentrations `a`: one number for all labels, or one for each label in their order."""
 
-    a: Any = 1.0
+    a: Hyperparameter = 1.0
     positive = ("a",)
 
-    def log_density(self, x: Array) -> Array:
+    def domain(self, size: int) -> Simplex:
+        return Simplex()
+
+    def sample(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        return rng.dirichlet(self.a, count)
+
+    def marginals(self, size: int) -> list[Univariate | None]:
+        return [Beta(a, self.a.sum() - a) for a in self.a]
+
+    def log_prior(self, x: Array) -> Array:
         """(..., k) -> (...)"""
         with np.errstate(all="ignore"):
             inside = xlogy(self.a - 1, x).sum(-1) + gammaln(self.a.sum()) - gammaln(self.a).sum()

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.numerics import Array, sorted_quantiles
-from bayeslm.numerics.domains import REAL, Domain
+from bayeslm.numerics import Array, Numbers, sorted_quantiles
+from bayeslm.numerics.domains import REAL, Interval
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
+
+DIFFERENCE_STEP = 1e-5  # near the cube root of the rounding error, which is best for a central difference
 
 
 class Scales(NamedTuple):
@@ -37,11 +40,13 @@ class Family(ABC):
 
     name: str
     links: tuple[str, ...]  # the default first
-    domain: Domain = REAL
+    domain: Interval = REAL
     extras: tuple[str, ...] = ()
     discrete = False
     options: tuple[str, ...] = ()  # which of "trials", "sigma" and "censored" make sense
     weighting: tuple[str, float] | None = None  # var_weights w multiply this extra parameter by w ** power
+    binary = False  # whether the response is one of two outcomes, which may be labels
+    mergeable = False  # whether rows can be merged into one, with their trials or exposures added up
     unimodal = True  # if not, the sampler looks for further modes of the likelihood
     dispersion_form = False  # whether the variance is a dispersion times a function of the mean, as in R's glm
 
@@ -55,11 +60,21 @@ class Family(ABC):
     def random(self, rng: np.random.Generator, mean: Array, *args: Any, **extras: Any) -> Array: ...
 
     @abstractmethod
-    def pymc(self, pm: Any, pt: Any, s: Any, *args: Any, **extras: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, *args: Any, **extras: Any) -> PyMCDistribution:
         """PyMC's distribution class and its keywords."""
 
     def constant(self, y: Array, *args: Any, **extras: Any) -> Array:
         return np.zeros_like(y)
+
+    @property
+    def scale(self) -> str | None:
+        """The extra parameter that is in the units of the response."""
+        return "sigma" if "sigma" in self.extras else None
+
+    @property
+    def notation(self) -> str:
+        """The distribution's name in a printed model."""
+        return self.name.title().replace("_", "")
 
     def kernel_sum(self, y: Array, s: Array, repeats: Array | None, *args: Any, **extras: Any) -> Array:
         """The kernel (m, n) summed over rows. Samplers spend their time here, so a family may know a quicker way."""
@@ -68,7 +83,7 @@ class Family(ABC):
 
     def score(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
         """d kernel / d s."""
-        step = 1e-5 * extras.get("sigma", 1.0)
+        step = DIFFERENCE_STEP * extras.get(self.scale or "", 1.0)
         return (self.kernel(y, s + step, **extras) - self.kernel(y, s - step, **extras)) / (2 * step)
 
     def log_survival(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
@@ -76,14 +91,14 @@ class Family(ABC):
         raise NotImplementedError
 
     def survival_score(self, y: Array, s: Array, *args: Any, **extras: Any) -> Array:
-        step = 1e-5 * extras.get("sigma", 1.0)
+        step = DIFFERENCE_STEP * extras.get(self.scale or "", 1.0)
         return (self.log_survival(y, s + step, **extras) - self.log_survival(y, s - step, **extras)) / (2 * step)
 
-    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, *args: Any, **keywords: Any) -> Any:
+    def pymc_log_survival(self, pm: Module, pt: Module, y: Tensor, *args: Any, **keywords: Any) -> Tensor:
         """The same from the keywords that `pymc` gave."""
         raise NotImplementedError
 
-    def pymc_weighted(self, pt: Any, weights: Any, *args: Any, **extras: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, *args: Any, **extras: Any) -> dict[str, Tensor]:
         """The extra parameters that `var_weights` change, for PyMC.
 
         By default it follows `weighting`. State it afresh, and `validate` holds each statement against the other.
@@ -93,7 +108,7 @@ class Family(ABC):
         name, power = self.weighting
         return {name: extras[name] * weights**power}
 
-    def pymc_far_tail(self, pt: Any, s: Any) -> Any:
+    def pymc_far_tail(self, pt: Module, s: Tensor) -> Tensor:
         """What to add to PyMC's log density where its parameters cannot reach, if anything."""
         return None
 
@@ -110,7 +125,7 @@ class Family(ABC):
             self.domain.name
         ]
 
-    def interior(self, y: Array, trials: Any) -> Array:
+    def interior(self, y: Array, trials: Numbers) -> Array:
         """A mean near y and inside the domain, from which to take scales and starting values."""
         return y + 0.5 * (y == 0) if self.discrete else y
 

@@ -1,7 +1,5 @@
 """Proportions with precision kappa: variance mean (1 − mean) / (1 + kappa)."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import digamma, gammaln, logit
 
@@ -9,6 +7,7 @@ from bayeslm.distributions import LogNormal, Univariate
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import UNIT
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 # Beyond these log-odds one shape would underflow. There 1 / Γ(shape) = shape, so the log density is linear.
 FAR = 600.0
@@ -47,9 +46,9 @@ class BetaResponse(Family):
         # Proportions near 0 or 1 need a larger precision for the same relative spread.
         return {"kappa": LogNormal(2.5 - np.log(4 * scales.mean * (1 - scales.mean)), 2.5)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, kappa: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, kappa: Tensor) -> PyMCDistribution:
         s = pt.clip(s, -FAR, FAR)
         return pm.Beta, {"alpha": kappa * pt.sigmoid(s), "beta": kappa * pt.sigmoid(-s)}
 
-    def pymc_far_tail(self, pt: Any, s: Any) -> Any:
+    def pymc_far_tail(self, pt: Module, s: Tensor) -> Tensor:
         return -pt.maximum(pt.abs(s) - FAR, 0)

@@ -1,24 +1,23 @@
-"""Labels, for `dirichlet_categorical`. The "mean" is the whole vector of probabilities, not one number a row."""
-
-from typing import Any
+"""Labels, for `dirichlet_categorical`. A row's mean is the vector of their probabilities, on a last axis."""
 
 import numpy as np
 
 from bayeslm.families.base import Family
 from bayeslm.numerics import Array
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 class CategoricalResponse(Family):
     name, links, discrete = "categorical", ("identity",), True
 
     def kernel(self, y: Array, s: Array) -> Array:
-        return np.log(s[:, y.astype(int)])
+        return np.log(s[:, np.arange(len(y)), y.astype(int)])
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
 
-    def random(self, rng: np.random.Generator, mean: Array, rows: int = 1) -> Array:
-        return np.array([rng.choice(len(p), rows, p=p) for p in mean])
+    def random(self, rng: np.random.Generator, mean: Array) -> Array:
+        return (rng.random((*mean.shape[:-1], 1)) >= mean[..., :-1].cumsum(axis=-1)).sum(axis=-1)
 
-    def pymc(self, pm: Any, pt: Any, s: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor) -> PyMCDistribution:
         return pm.Categorical, {"p": s}

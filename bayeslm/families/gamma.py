@@ -1,7 +1,5 @@
 """Positive responses with shape alpha: variance mean² / alpha."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln
 
@@ -9,6 +7,7 @@ from bayeslm.distributions import LogNormal, Univariate
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 class GammaResponse(Family):
@@ -35,8 +34,8 @@ class GammaResponse(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"alpha": LogNormal(2, 3)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, alpha: Tensor) -> PyMCDistribution:
         return pm.Gamma, {"alpha": alpha, "beta": alpha * pt.exp(-s)}
 
-    def pymc_weighted(self, pt: Any, weights: Any, alpha: Any, **others: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, alpha: Tensor, **others: Tensor) -> dict[str, Tensor]:
         return {"alpha": alpha * weights}

@@ -1,18 +1,18 @@
 """Normal responses with standard deviation sigma."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import log_ndtr
 
 from bayeslm.distributions import HalfStudentT, Univariate
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 class GaussianResponse(Family):
     name, links = "gaussian", ("identity", "log", "inverse")
     extras, options = ("sigma",), ("sigma", "censored")
+    notation = "Normal"
     weighting, dispersion_form = ("sigma", -0.5), True
 
     def kernel(self, y: Array, s: Array, sigma: Array) -> Array:
@@ -40,11 +40,11 @@ class GaussianResponse(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"sigma": HalfStudentT(4, scales.sd)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, sigma: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, sigma: Tensor) -> PyMCDistribution:
         return pm.Normal, {"mu": s, "sigma": sigma}
 
-    def pymc_weighted(self, pt: Any, weights: Any, sigma: Any, **others: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, sigma: Tensor, **others: Tensor) -> dict[str, Tensor]:
         return {"sigma": sigma / pt.sqrt(weights)}
 
-    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, mu: Any, sigma: Any) -> Any:
+    def pymc_log_survival(self, pm: Module, pt: Module, y: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
         return pm.logcdf(pm.Normal.dist(-mu, sigma), -y)

@@ -1,13 +1,12 @@
 """Positive responses with variance mean³ / lam."""
 
-from typing import Any
-
 import numpy as np
 
 from bayeslm.distributions import LogNormal, Univariate
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import LOG_2PI, Array
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 class InverseGaussianResponse(Family):
@@ -33,8 +32,8 @@ class InverseGaussianResponse(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"lam": LogNormal(2 + np.log(scales.mean), 3)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, lam: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, lam: Tensor) -> PyMCDistribution:
         return pm.Wald, {"mu": pt.exp(s), "lam": lam}
 
-    def pymc_weighted(self, pt: Any, weights: Any, lam: Any, **others: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, lam: Tensor, **others: Tensor) -> dict[str, Tensor]:
         return {"lam": lam * weights}

@@ -1,7 +1,5 @@
 """Counts with variance mean + mean² / alpha."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaln
 
@@ -10,6 +8,7 @@ from bayeslm.families.base import Family, Scales
 from bayeslm.families.poisson import poisson_draws
 from bayeslm.numerics import Array, expit, softplus
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 class NegativeBinomialResponse(Family):
@@ -35,5 +34,5 @@ class NegativeBinomialResponse(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"alpha": LogNormal(1, 2)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, alpha: Tensor) -> PyMCDistribution:
         return pm.NegativeBinomial, {"mu": pt.exp(s), "alpha": alpha}

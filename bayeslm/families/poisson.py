@@ -1,13 +1,12 @@
 """Counts whose variance equals their mean."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln
 
 from bayeslm.families.base import Family
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 def poisson_draws(rng: np.random.Generator, mean: Array) -> Array:
@@ -21,6 +20,7 @@ def poisson_draws(rng: np.random.Generator, mean: Array) -> Array:
 class PoissonResponse(Family):
     name, domain, discrete = "poisson", POSITIVE, True
     links, dispersion_form = ("log", "identity", "sqrt"), True
+    mergeable = True
 
     def kernel(self, y: Array, s: Array) -> Array:
         return y * s - np.exp(s)
@@ -37,5 +37,5 @@ class PoissonResponse(Family):
     def random(self, rng: np.random.Generator, mean: Array) -> Array:
         return poisson_draws(rng, mean)
 
-    def pymc(self, pm: Any, pt: Any, s: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor) -> PyMCDistribution:
         return pm.Poisson, {"mu": pt.exp(s)}

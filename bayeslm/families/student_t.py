@@ -1,13 +1,12 @@
 """Student t responses with scale sigma and nu degrees of freedom: regression that resists outliers."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaln
 
 from bayeslm.distributions import Gamma, HalfStudentT, Univariate
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array, log1p
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
 class StudentTResponse(Family):
@@ -34,8 +33,8 @@ class StudentTResponse(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"sigma": HalfStudentT(4, scales.sd), "nu": Gamma(2, 0.1)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, sigma: Any, nu: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, sigma: Tensor, nu: Tensor) -> PyMCDistribution:
         return pm.StudentT, {"nu": nu, "mu": s, "sigma": sigma}
 
-    def pymc_weighted(self, pt: Any, weights: Any, sigma: Any, **others: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, sigma: Tensor, **others: Tensor) -> dict[str, Tensor]:
         return {"sigma": sigma / pt.sqrt(weights)}

@@ -1,17 +1,16 @@
 """Waiting times with shape alpha, and with shape 1. The link acts on the mean, scale · Γ(1 + 1/alpha)."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln
 
 from bayeslm.distributions import LogNormal, Univariate
 from bayeslm.families.base import Family, Scales
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, Numbers
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
-def _log_hazard(y: Array, s: Array, alpha: Any) -> Array:
+def _log_hazard(y: Array, s: Array, alpha: Numbers) -> Array:
     """The log of the cumulative hazard (y / scale) ** alpha."""
     return alpha * (np.log(y) - s + gammaln(1 + 1 / alpha))
 
@@ -21,35 +20,35 @@ class WeibullResponse(Family):
     extras: tuple[str, ...] = ("alpha",)
     options = ("censored",)
 
-    def kernel(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+    def kernel(self, y: Array, s: Array, alpha: Numbers = 1.0) -> Array:
         log_hazard = _log_hazard(y, s, alpha)
         return log_hazard - np.exp(log_hazard) - np.log(y)
 
-    def constant(self, y: Array, alpha: Any = 1.0) -> Array:
+    def constant(self, y: Array, alpha: Numbers = 1.0) -> Array:
         return np.log(alpha)
 
-    def score(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+    def score(self, y: Array, s: Array, alpha: Numbers = 1.0) -> Array:
         return self.survival_score(y, s, alpha) - alpha
 
-    def log_survival(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+    def log_survival(self, y: Array, s: Array, alpha: Numbers = 1.0) -> Array:
         return -np.exp(_log_hazard(y, s, alpha))
 
-    def survival_score(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+    def survival_score(self, y: Array, s: Array, alpha: Numbers = 1.0) -> Array:
         return alpha * np.exp(_log_hazard(y, s, alpha))
 
-    def variance(self, mean: Array, alpha: Any = 1.0) -> Array:
+    def variance(self, mean: Array, alpha: Numbers = 1.0) -> Array:
         return mean**2 * np.expm1(gammaln(1 + 2 / alpha) - 2 * gammaln(1 + 1 / alpha))
 
-    def random(self, rng: np.random.Generator, mean: Array, alpha: Any = 1.0) -> Array:
+    def random(self, rng: np.random.Generator, mean: Array, alpha: Numbers = 1.0) -> Array:
         return mean * np.exp(np.log(rng.standard_exponential(mean.shape)) / alpha - gammaln(1 + 1 / alpha))
 
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"alpha": LogNormal(0.5, 1.5)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any = 1.0) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, alpha: Tensor = 1.0) -> PyMCDistribution:
         return pm.Weibull, {"alpha": alpha, "beta": pt.exp(s - pt.gammaln(1 + 1 / alpha))}
 
-    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, **keywords: Any) -> Any:
+    def pymc_log_survival(self, pm: Module, pt: Module, y: Tensor, **keywords: Tensor) -> Tensor:
         return -((y / keywords["beta"]) ** keywords["alpha"])  # pm.Censored is not finite in the far tail
 
 
@@ -57,7 +56,7 @@ class ExponentialResponse(WeibullResponse):
     name, extras, dispersion_form = "exponential", (), True
     expects = "numbers of at least 0"
 
-    def kernel(self, y: Array, s: Array, alpha: Any = 1.0) -> Array:
+    def kernel(self, y: Array, s: Array, alpha: Numbers = 1.0) -> Array:
         return -s - y * np.exp(-s)
 
     def allows(self, y: Array) -> Array:
@@ -66,8 +65,8 @@ class ExponentialResponse(WeibullResponse):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any = 1.0) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, alpha: Tensor = 1.0) -> PyMCDistribution:
         return pm.Exponential, {"lam": pt.exp(-s)}
 
-    def pymc_log_survival(self, pm: Any, pt: Any, y: Any, **keywords: Any) -> Any:
+    def pymc_log_survival(self, pm: Module, pt: Module, y: Tensor, **keywords: Tensor) -> Tensor:
         return -y * keywords["lam"]

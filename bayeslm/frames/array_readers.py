@@ -1,5 +1,6 @@
 """Readers for the builders that take arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,7 +10,7 @@ import pandas as pd
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-from bayeslm.declaration import Rows
+from bayeslm.declaration import COLUMNS, Dense, Parameter, Rows
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.advice import dialect_of
 from bayeslm.frames.columns import Column, read_column
@@ -18,6 +19,7 @@ from bayeslm.frames.labels import in_order, refuse_near_twins, tidy
 from bayeslm.frames.reader import Arguments, Given, Purpose, Read, Reader, RowOptions, is_number, options_of, own_labels
 from bayeslm.frames.selection import Table, select
 from bayeslm.frames.spellings import FittedLabels, distinct
+from bayeslm.frames.user_columns import UserColumns
 from bayeslm.frames.vectors import aligned, as_series, first_index
 from bayeslm.numerics import Array, limits, linalg, parallel
 
@@ -69,7 +71,9 @@ class _ArrayReader(Reader):
 
     def _rows(self, X: Array, table: Table, noise_cov: Array | None = None) -> Read[Self]:
         y = self.response(table.columns["y"], table) if "y" in table.columns else np.full(len(table), np.nan)
-        return Read(Rows(X, y, options_of(table), noise_cov=noise_cov, labels=own_labels(table)), table, self)
+        return Read(
+            Rows({COLUMNS: Dense(X)}, y, options_of(table), noise_cov=noise_cov, labels=own_labels(table)), table, self
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,6 +81,16 @@ class MatrixReader(_ArrayReader):
     """For `linear_model`: a design matrix A and a response y."""
 
     headers: tuple[str, ...] | None = None  # A's column labels, by which later frames are matched
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.names
+
+    def saved(self) -> dict[str, object]:
+        return {"kind": "matrix", "names": self.names, "headers": self.headers}
+
+    def user_columns(self) -> UserColumns:
+        return _MatrixColumns(self)
 
     def read(self, data: Arguments, options: RowOptions, purpose: Purpose) -> Read[Self]:
         if len(data) != (1 if purpose == "predict" else 2):
@@ -134,6 +148,26 @@ class MatrixReader(_ArrayReader):
         return X, np.flatnonzero(~np.isfinite(X).all(axis=0))
 
 
+class _MatrixColumns(UserColumns):
+    def __init__(self, reader: MatrixReader) -> None:
+        self.reader, self.predictors, self.grouping = reader, list(reader.names), []
+
+    def values(self, fitted: Rows) -> dict[str, Array]:
+        return dict(zip(self.predictors, fitted.X.T))
+
+    def rows(self, values: Mapping[str, Array], length: int, options: Mapping[str, float]) -> Rows:
+        matrix = np.column_stack([values[name] for name in self.predictors])
+        return self.reader.rows_at(matrix, options)
+
+    def as_frame(self, data: object) -> object:
+        if isinstance(data, Mapping) or hasattr(data, "columns"):
+            return data
+        matrix = as_matrix(data, len(self.predictors))
+        if matrix.shape[1] != len(self.predictors):
+            raise DataError(f"data has {matrix.shape[1]} columns, but the model has {listing(self.predictors)}.")
+        return pd.DataFrame(matrix, columns=self.predictors)
+
+
 def as_matrix(A: Matrix, columns: int | None = None) -> Array:
     """A as two dimensions. A vector is one column, or one row if the model has that many columns."""
     if hasattr(A, "shape") and len(A.shape) == 2:
@@ -177,6 +211,18 @@ class ScalarReader(_ArrayReader):
     @cached_property
     def coefficients(self) -> tuple[str, ...]:
         return self.names
+
+    @property
+    def location(self) -> Parameter:
+        return Parameter.scalar(self.names[0])
+
+    def saved(self) -> dict[str, object]:
+        return {"kind": "scalar", "names": self.names, "column": self.column}
+
+    def mean_in_words(self) -> tuple[list[str], list[str]]:
+        if self.column is not None and self.column in self.options:
+            return [f"{self.option_in_words(self.column)} · {self.names[0]}"], []
+        return [self.names[0]], []
 
     def accepted(self) -> set[str]:
         return super().accepted() & {"sigma", "trials", "var_weights", "freq_weights"}
@@ -229,8 +275,19 @@ class LabelReader(ScalarReader):
         limits.check_design(1, len(labels))
         return tuple(f"p[{label}]" for label in labels)
 
+    @property
+    def labels(self) -> list[str]:
+        return [name.removeprefix("p[").removesuffix("]") for name in self.names]
+
+    @property
+    def location(self) -> Parameter:
+        return Parameter.vector("p", "outcome", self.labels)
+
+    def saved(self) -> dict[str, object]:
+        return super().saved() | {"kind": "labels"}
+
     def response(self, column: Column, table: Table) -> Array:
-        labels = [name[2:-1] for name in self.names]
+        labels = self.labels
         fitted = FittedLabels(labels, "y", column.origin)
         codes = [fitted.position[text] if (text := str(x)) in fitted.position else fitted.find(x) for x in column.seen]
         if None in codes:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Self
@@ -10,13 +10,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayeslm.declaration import Group, Membership, Rows
+from bayeslm.declaration import COLUMNS, Dense, Design, Indexed, Rows, Scaled, Term, group_term
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.columns import Column
 from bayeslm.frames.design_matrix import Encoding
 from bayeslm.frames.expression_parser import Call, Name, Node, columns_of, without_c
 from bayeslm.frames.factor_levels import Levels, category_arguments
 from bayeslm.frames.factor_values import Evaluator, Functions
+from bayeslm.frames.formula_columns import FormulaColumns
 from bayeslm.frames.formula_parser import Formula, FormulaTerm, label
 from bayeslm.frames.frame import Frame
 from bayeslm.frames.grouping import Grouping
@@ -25,6 +26,7 @@ from bayeslm.frames.learning import Lesson, State, Unlearned
 from bayeslm.frames.reader import Arguments, Purpose, Read, Reader, RowOptions, options_of, own_labels
 from bayeslm.frames.selection import Gaps, Table, refuse_total_row, select
 from bayeslm.frames.transforms import SPLINES, Expansion
+from bayeslm.frames.user_columns import UserColumns
 from bayeslm.numerics import Array
 
 
@@ -87,7 +89,7 @@ class FormulaReader(Reader):
         return by_factor
 
     @cached_property
-    def groups(self) -> tuple[Group, ...]:
+    def scaled_terms(self) -> tuple[Term[Scaled], ...]:
         groups = []
         for factor, (_, designs) in self._group_designs.items():
             columns: list[str] = []
@@ -101,7 +103,7 @@ class FormulaReader(Reader):
                 raise ModelError(
                     f"Two group terms give {factor!r} an effect of {twice!r}. Write (1 | g) + (0 + x | g)."
                 )
-            groups.append(Group(factor, tuple(columns), tuple(blocks), self.levels.get(factor, ())))
+            groups.append(group_term(factor, columns, blocks, self.levels.get(factor, ())))
         return tuple(groups)
 
     def table(self, data: object, options: RowOptions, purpose: Purpose) -> Table:
@@ -186,13 +188,14 @@ class FormulaReader(Reader):
         if purpose != "predict":
             y = self.response(evaluator.column(self.formula.response), table)
         grouping = Grouping(evaluator, {name: factor for name, (factor, _) in self._group_designs.items()}, self.levels)
-        memberships = []
-        for name, (_, designs) in () if self.population_only else self._group_designs.items():
+        by_term: dict[str, Design] = {COLUMNS: Dense(X)}
+        scaled = () if self.population_only else self.scaled_terms
+        for term, (name, (_, designs)) in zip(scaled, self._group_designs.items()):
             multiplied = np.hstack([design.matrix(values, len(table)) for design, _ in designs])
-            memberships.append(Membership(grouping.codes(name), multiplied))
+            by_term[term.name] = Indexed(grouping.codes(name), multiplied)
         kept = [name for name in self.formula.columns() if name not in self._in_design] if purpose == "fit" else []
         source = {name: evaluator.respelled.get(name, table.columns[name].as_array()).copy() for name in kept}
-        rows = Rows(X, y, options, tuple(memberships), labels=own_labels(table), source=source)
+        rows = Rows(by_term, y, options, labels=own_labels(table), source=source)
         if grouping.levels == self.levels:
             return Read(rows, table, self)
         return Read(rows, table, replace(self, levels=grouping.levels, states=self.states | grouping.states))
@@ -203,9 +206,41 @@ class FormulaReader(Reader):
         plain = (term[0].text for term in self.formula.terms if len(term) == 1 and isinstance(term[0], Name))
         return {name: self.terms[name][0] for name in plain if not self.states[name]}
 
-    def frame(self, rows: Rows) -> dict[str, Array]:
-        """The used columns of fitted rows."""
-        return {name: rows.X[:, column] for name, column in self._in_design.items()} | rows.source
+    @property
+    def title(self) -> str:
+        return self.formula.text
+
+    @property
+    def needs_all_rows(self) -> bool:
+        return bool(self.formula.groups)
+
+    def mean_in_words(self) -> tuple[list[str], list[str]]:
+        terms, offsets = super().mean_in_words()
+        return terms, [*(node.text for node in self.formula.offsets), *offsets]
+
+    def without_groups(self) -> Self:
+        return replace(self, population_only=True) if self.formula.groups else self
+
+    def saved(self) -> dict[str, object]:
+        formula = {"text": self.formula.text, "dot": self.formula.rest, "functions": sorted(self.functions)}
+        return {"kind": "formula", "formula": formula, "states": self.states, "levels": self.levels}
+
+    def user_columns(self) -> UserColumns:
+        readers: dict[Formula, FormulaReader] = {}  # each works out its encoding once
+
+        def read_at(formula: Formula, frame: dict[str, Array], options: Mapping[str, float]) -> Rows:
+            if formula not in readers:
+                one_level = dict.fromkeys((label(term.factor) for term in formula.groups), ("0",))
+                readers[formula] = replace(self, formula=formula, levels=one_level, options={}, dropna=False)
+            return readers[formula].rows_at(frame, options)
+
+        return FormulaColumns(
+            self.formula,
+            [COLUMNS, *(term.name for term in self.scaled_terms)],
+            read_at,
+            self._in_design,
+            self.categories,
+        )
 
     def categories(self, column: str) -> list[Label] | None:
         """The levels of a column that the formula treats as a factor, any chosen baseline first."""

@@ -39,7 +39,7 @@ class Partitions:
         import dask
 
         options = {name: value for name, value in options.items() if value is not None}
-        if fitting and (formula := getattr(reader, "formula", None)) and formula.groups:
+        if fitting and reader.needs_all_rows:
             raise ModelError("Group terms need all rows in one process. Pass a pandas frame, or drop the group terms.")
         constant = {name: value for name, value in options.items() if isinstance(value, str) or is_number(value)}
         varying = {name: value for name, value in options.items() if name not in constant}
@@ -56,7 +56,7 @@ class Partitions:
         if A.ndim != 2 or np.isnan(A.shape).any():
             raise DataError(f"A has shape {A.shape}, but must be a matrix of known size. Call compute_chunk_sizes().")
         vectors = {name: _blocks(values, name, A) for name, values in [*zip(["y"], data[1:]), *varying.items()]}
-        starts, names = np.cumsum([0, *A.chunks[0]]), getattr(reader, "names", ())
+        starts, names = np.cumsum([0, *A.chunks[0]]), reader.column_names
         pieces = [
             dask.delayed(_array_piece)(
                 block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], names

@@ -9,12 +9,14 @@ from typing import Literal, NamedTuple, Self, TypeGuard
 import numpy as np
 import pandas as pd
 
-from bayeslm.declaration import Group, Observation, Rows
+from bayeslm.declaration import Observation, Parameter, Rows, Scaled, Term
+from bayeslm.distributions.base import show
 from bayeslm.errors import DataError, ModelError, listing, suggestion
 from bayeslm.frames.columns import Column, Origin
 from bayeslm.frames.labels import Label, plain, refuse_near_twins, refuse_unstorable, tidy
 from bayeslm.frames.selection import Table
 from bayeslm.frames.spellings import FittedLabels
+from bayeslm.frames.user_columns import UserColumns
 from bayeslm.numerics import Array
 
 type Purpose = Literal["fit", "predict", "score"]  # scoring reads the response of rows that were not fitted
@@ -40,6 +42,7 @@ _RULES = {
     "censored": _Rule(lambda v: (v == 0) | (v == 1), "true or false"),
     "event": _Rule(lambda v: (v == 0) | (v == 1), "true or false (1 where the event was seen, 0 where it was not)"),
 }
+LONGEST_SUM = 70  # characters of terms that fit on a printed line
 _CENSORING = {"censored", "event"}  # one option in two forms, each the other's opposite
 
 
@@ -77,8 +80,61 @@ class Reader(ABC):
         return {}
 
     @property
-    def groups(self) -> tuple[Group, ...]:
+    def scaled_terms(self) -> tuple[Term[Scaled], ...]:
+        """Their scales have no priors yet."""
         return ()
+
+    @property
+    def location(self) -> Parameter:
+        """The coefficients as one parameter."""
+        return Parameter.vector("beta", "coef", self.coefficients, self.coefficients)
+
+    @abstractmethod
+    def saved(self) -> dict[str, object]:
+        """What a file needs to make this reader again, besides the fields that all readers have."""
+
+    @property
+    def title(self) -> str:
+        return "Model"
+
+    def mean_in_words(self) -> tuple[list[str], list[str]]:
+        """The mean's fixed terms, and its offsets, as a printed model shows them."""
+        terms = [name if name == "Intercept" else f"b[{name}]·{name}" for name in self.coefficients]
+        offsets = [self.option_in_words("offset")] if "offset" in self.options else []
+        if "exposure" in self.options:
+            offsets.append(f"log({self.option_in_words('exposure')})")
+        return terms if sum(map(len, terms)) <= LONGEST_SUM else ["X · beta"], offsets
+
+    def option_in_words(self, name: str) -> str:
+        value = self.options[name]
+        return name if isinstance(value, Given) else show(value)
+
+    def without_groups(self) -> Self:
+        """For rows that need not say which levels they have."""
+        return self
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether it cannot read partitions for a fit."""
+        return False
+
+    def user_columns(self) -> UserColumns:
+        raise ModelError(
+            f"This needs predictors, and the model has only {self.location.name!r}. Use summary() or predict()."
+        )
+
+    def rows_at(self, data: object, options: Mapping[str, float]) -> Rows:
+        """Rows without the options of the first rows. The expected response is for one trial unless they say so."""
+        plain = replace(self, options={}, dropna=False) if self.options or self.dropna else self
+        return plain.read((data,), self.per_unit(options), "predict").rows
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """What the columns of a bare matrix are called."""
+        return self.coefficients
+
+    def per_unit(self, options: Mapping[str, float]) -> dict[str, float]:
+        return {"trials": 1.0, **options} if "trials" in self.accepted() else dict(options)
 
     def labelled(self, names: list[str]) -> tuple[str, ...]:
         """Coefficient names that differ from each other and from the other parameters' names."""
@@ -95,7 +151,7 @@ class Reader(ABC):
         accepted = {"offset", "freq_weights", *family.options}
         accepted |= _CENSORING if "censored" in family.options else set()
         accepted |= {"var_weights"} if family.weighting else set()
-        return accepted | ({"exposure"} if self.observation.link.name == "log" else set())
+        return accepted | ({"exposure"} if self.observation.is_log else set())
 
     def may_censor(self, /, **given: object) -> bool:
         """Whether rows that are read with the row options `given` can be censored."""
@@ -107,7 +163,7 @@ class Reader(ABC):
         for name in chosen:
             if name not in self.accepted():
                 raise self._refusal(name)
-        if "sigma" in chosen and "sigma" not in self.observation.fixed:
+        if "sigma" in chosen and "sigma" not in self.observation.known:
             raise ModelError("sigma is unknown in this model, so rows cannot bring their own. Use var_weights=.")
         if chosen.keys() >= _CENSORING:
             raise ModelError("censored= and event= both say which rows are censored, as opposites. Keep one.")
@@ -184,7 +240,7 @@ class Reader(ABC):
         family = self.observation.family
         if self.success is not None:
             y = self._outcomes(column, table)
-        elif family.name == "bernoulli" and column.levels is not None:
+        elif family.binary and column.levels is not None:
             if (truths := column.truths()) is None:
                 column.refuse_units()
                 raise DataError(

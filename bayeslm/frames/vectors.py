@@ -28,7 +28,7 @@ def as_series(values: object, name: str) -> Vector:
     if type(values).__module__.startswith(("polars", "pyarrow")) and getattr(values, "width", 1) == 1:
         return _from_narwhals(cast("IntoSeries", values.to_series() if hasattr(values, "to_series") else values))
     if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+        values = np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     try:
         array = np.asarray(values)
     except ValueError:

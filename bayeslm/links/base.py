@@ -1,12 +1,12 @@
 """What a link is, and how its stable scale is carried to a family's."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
 from bayeslm.numerics import Array, expit, softplus
-from bayeslm.numerics.domains import POSITIVE, REAL, UNIT, Domain
+from bayeslm.numerics.domains import POSITIVE, REAL, UNIT, Interval
+from bayeslm.numerics.types import Module, Tensor
 
 
 class Link(ABC):
@@ -28,7 +28,11 @@ class Link(ABC):
     """
 
     name: str
-    domain: Domain = REAL
+    domain: Interval = REAL
+    has_pole = False  # whether the mean is infinite at some finite eta
+    # How far from the real line the inverse link is smooth and of moderate size, if that is known. Averages over many
+    # rows can then be interpolated.
+    analytic_strip: float | None = None
     canonical = False  # whether eta is the stable scale itself; only the NumPy half reads it
 
     @abstractmethod
@@ -39,7 +43,7 @@ class Link(ABC):
         """The inverse link; nan where eta is not allowed."""
 
     @abstractmethod
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any: ...
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor: ...
 
     def stable(self, eta: Array) -> Array:
         return eta if self.canonical else self.domain.free(self.mean(eta))
@@ -51,18 +55,18 @@ class Link(ABC):
         step = 1e-5 * np.maximum(np.abs(eta), 1e-2)
         return (self.stable(eta + step) - self.stable(eta - step)) / (2 * step)
 
-    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_stable(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         mean = self.pymc_mean(pm, pt, eta)
         return {REAL: mean, POSITIVE: pt.log(mean), UNIT: pt.log(mean) - pt.log1p(-mean)}[self.domain]
 
     def __repr__(self) -> str:
         return f"<link {self.name}>"
 
-    def stable_in(self, domain: Domain, eta: Array) -> Array:
+    def stable_in(self, domain: Interval, eta: Array) -> Array:
         """The mean on the stable scale of `domain`; nan where it lies outside."""
         return _carry(self.stable(eta), self.domain, domain)
 
-    def slope_in(self, domain: Domain, eta: Array, carried: Array) -> Array | float:
+    def slope_in(self, domain: Interval, eta: Array, carried: Array) -> Array | float:
         """The derivative of `stable_in`, whose value is `carried`, by the chain rule through the mean."""
         if domain is self.domain:
             return self.slope(eta, carried)
@@ -71,7 +75,7 @@ class Link(ABC):
             return self.slope(eta, own) * (1 + np.exp(carried) if domain is UNIT else expit(-own))
         return self.slope(eta, own) * np.exp(self.domain.log_slope(own) - domain.log_slope(carried))
 
-    def pymc_stable_in(self, domain: Domain, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_stable_in(self, domain: Interval, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         own = self.pymc_stable(pm, pt, eta)
         if domain is self.domain:
             return own
@@ -79,7 +83,7 @@ class Link(ABC):
         return {REAL: pt.exp(log_mean), POSITIVE: log_mean, UNIT: log_mean - pt.log(-pt.expm1(log_mean))}[domain]
 
 
-def _carry(value: Array, source: Domain, target: Domain) -> Array:
+def _carry(value: Array, source: Interval, target: Interval) -> Array:
     if source is target:
         return value
     log_mean = np.log(value) if source is REAL else value if source is POSITIVE else -softplus(-value)

@@ -1,12 +1,11 @@
 """Links for real and positive means."""
 
-from typing import Any
-
 import numpy as np
 
 from bayeslm.links.base import Link
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, Tensor
 
 
 class Identity(Link):
@@ -18,7 +17,7 @@ class Identity(Link):
     def mean(self, eta: Array) -> Array:
         return eta
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return eta
 
 
@@ -31,15 +30,15 @@ class Log(Link):
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return pt.exp(eta)
 
-    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_stable(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return eta
 
 
 class Inverse(Link):
-    name = "inverse"
+    name, has_pole = "inverse", True
 
     def link(self, mean: Array) -> Array:
         return 1 / mean
@@ -50,7 +49,7 @@ class Inverse(Link):
     def slope(self, eta: Array, stable: Array) -> Array:
         return -stable * stable
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return 1 / eta
 
 
@@ -76,12 +75,12 @@ class _PositivePower(Link):
 class InverseSquared(_PositivePower):
     name, power = "inverse_squared", -2.0
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return 1 / pt.sqrt(eta)
 
 
 class Sqrt(_PositivePower):
     name, power = "sqrt", 0.5
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return eta * pt.abs(eta)  # negative, and so outside every family's range, where eta is

@@ -1,17 +1,17 @@
 """Links for probabilities, each accurate on the log-odds scale far into both tails."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
 from bayeslm.links.base import Link
 from bayeslm.numerics import LOG_2PI, Array, expit
 from bayeslm.numerics.domains import UNIT
+from bayeslm.numerics.types import Module, Tensor
 
 
 class Logit(Link):
     name, domain, canonical = "logit", UNIT, True
+    analytic_strip = 3.0
 
     def link(self, mean: Array) -> Array:
         return special.logit(mean)
@@ -19,15 +19,16 @@ class Logit(Link):
     def mean(self, eta: Array) -> Array:
         return expit(eta)
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return pt.sigmoid(eta)
 
-    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_stable(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return eta
 
 
 class Probit(Link):
     name, domain = "probit", UNIT
+    analytic_strip = 2.0
 
     def link(self, mean: Array) -> Array:
         return special.ndtri(mean)
@@ -47,15 +48,16 @@ class Probit(Link):
         size = np.abs(stable)
         return np.exp(size - 0.5 * (eta * eta + LOG_2PI)) * (1 + np.exp(-size)) ** 2
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return pm.math.invprobit(eta)
 
-    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_stable(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
 
 
 class CLogLog(Link):
     name, domain = "cloglog", UNIT
+    analytic_strip = 1.2
 
     def link(self, mean: Array) -> Array:
         return np.log(-np.log1p(-mean))
@@ -70,15 +72,16 @@ class CLogLog(Link):
     def slope(self, eta: Array, stable: Array) -> Array:
         return np.exp(eta) + np.exp(eta - stable)
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return -pt.expm1(-pt.exp(eta))
 
-    def pymc_stable(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_stable(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return pt.exp(eta) + pt.log1mexp(-pt.exp(eta))
 
 
 class Cauchit(Link):
     name, domain = "cauchit", UNIT
+    analytic_strip = 0.9
 
     def link(self, mean: Array) -> Array:
         return np.where((mean > 0) & (mean < 1), np.tan(np.pi * (mean - 0.5)), np.inf * (mean - 0.5))
@@ -93,5 +96,5 @@ class Cauchit(Link):
         odds = np.exp(stable)
         return (2 + odds + 1 / odds) / (np.pi * (1 + eta * eta))
 
-    def pymc_mean(self, pm: Any, pt: Any, eta: Any) -> Any:
+    def pymc_mean(self, pm: Module, pt: Module, eta: Tensor) -> Tensor:
         return 0.5 + pt.arctan(eta) / np.pi

@@ -4,14 +4,16 @@ import numbers
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bayeslm.errors import ModelError
 
 type Array = NDArray[Any]
+type Numbers = Array | float
 type Seed = int | np.random.Generator | None
 
 LOG_2PI = float(np.log(2 * np.pi))
+CHAINS = 4  # of every run: the fewest that Vehtari et al. (2021) recommend for R-hat
 
 
 def log1p(x: Array) -> Array:
@@ -65,7 +67,7 @@ def weighted_quantiles(values: Array, weights: Array, levels: Array, *, counts: 
     return below if nearest else (below + above) / 2
 
 
-def probabilities(values: Any, name: str) -> Array:
+def probabilities(values: ArrayLike, name: str) -> Array:
     """The argument as a vector of numbers strictly between 0 and 1."""
     levels = np.atleast_1d(values)
     if levels.dtype.kind not in "fiu" or levels.ndim > 1 or not np.all((levels > 0) & (levels < 1)):
@@ -78,7 +80,7 @@ def interval_levels(prob: float) -> Array:
     return 0.5 + np.array([-0.5, 0.5]) * probabilities(prob, "prob")[0]
 
 
-def count(value: Any, name: str, least: int = 1) -> int:
+def count(value: object, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ModelError(f"{name} must be a whole number of at least {least}; got {value!r}.")
     return int(value)

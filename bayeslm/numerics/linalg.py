@@ -1,9 +1,11 @@
 """The Gaussian core: rows reduced to a triangle that can be merged, with the digits of a Householder QR."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack
 
 from bayeslm.errors import ModelError
@@ -151,7 +153,7 @@ def least_squares(triangle: Array) -> tuple[Array, float]:
     return solution, float(np.hypot(triangle[-1, -1], np.linalg.norm(right - left @ solution)))
 
 
-def covariance_matrix(value: Any, name: str, *, definite: bool) -> Array:
+def covariance_matrix(value: ArrayLike, name: str, *, definite: bool) -> Array:
     """The argument as a symmetric positive (semi-)definite matrix, judged on the scale of correlations."""
     try:
         matrix = np.atleast_2d(np.array(value, dtype=float))
@@ -224,7 +226,7 @@ class Summary:
         size = max(parallel.BLOCK_CELLS // (p + 2), 3 * p)
         shares = parallel.spans(n, n // (16 if n > 64 * size else 4 if n > 4 * size else 1) + 1)
 
-        def blocks(share: slice) -> Any:
+        def blocks(share: slice) -> Iterator[Array]:
             return (shifted(slice(at, min(at + size, share.stop))) for at in range(share.start, share.stop, size))
 
         def householder(share: slice) -> Array:

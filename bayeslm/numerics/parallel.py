@@ -16,6 +16,8 @@ from bayeslm.numerics import progress
 
 BLOCK_CELLS = 2**16  # small enough for the cache, large enough that threads seldom wait for the GIL
 
+WIDE = 300  # columns, from which one factorisation is large enough for BLAS's own threads to pay
+
 _local = threading.local()
 _lock = threading.Lock()
 _blas: dict[str, Any] = {"users": 0}

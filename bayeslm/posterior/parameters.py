@@ -2,31 +2,26 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import Result
 from bayeslm.errors import ModelError, listing, suggestion
-from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
-from bayeslm.results import export, hypothesis, streams, summary
+from bayeslm.numerics.types import Frozen
+from bayeslm.results import hypothesis, streams, summary
 from bayeslm.results.captioned import Captioned, percent
-
-if TYPE_CHECKING:
-    pass
-
 
 _index = lru_cache(16)(lambda names: pd.Index(list(names)))  # an Index of text costs more than a small update
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Parameters:
-    """The part of `Posterior` that needs no rows: summaries, draws and probabilities."""
+class ParameterSummaries[R: Result]:
+    """The part of `Posterior` that needs no rows and no reader: summaries, draws and probabilities."""
 
-    _result: ModelResult
-    _reader: Reader
+    _result: R
     _seed: int
     _size: int  # how many draws stand for it
 
@@ -37,15 +32,15 @@ class Parameters:
 
     @property
     def exact(self) -> bool:
-        return isinstance(self._result, Exact)
+        return self._result.exact is not None
 
     @property
     def sampler(self) -> str | None:
         """Which sampler made the draws: "independence", "hamiltonian" or "nuts" (PyMC's)."""
-        return getattr(self._result, "sampler", None) if self.method == "mcmc" else None
+        return None if self._result.approximate else self._result.sampler
 
-    def _series(self, values: Array, name: Any) -> pd.Series:
-        return pd.Series(np.array(values), _index(tuple(self._result.declaration.names)).view(), name=name, copy=False)
+    def _series(self, values: Array, name: object) -> pd.Series:
+        return pd.Series(np.array(values), _index(tuple(self._result.layout.names)).view(), name=name, copy=False)
 
     @property
     def mean(self) -> pd.Series:
@@ -64,16 +59,14 @@ class Parameters:
     @property
     def cov(self) -> pd.DataFrame:
         """Of all parameters but the effects of single levels."""
-        names = self._result.declaration.population
+        names = self._result.layout.population.names
         return pd.DataFrame(self._result.cov, names, names, copy=True)
 
-    def quantile(self, q: Any) -> Any:
+    def quantile(self, q: ArrayLike) -> pd.Series | pd.DataFrame:
         """A Series for one level `q`; for several, a DataFrame with a row for each."""
         values = self._result.quantile(levels := probabilities(q, "q"))
         return (
-            self._series(values[0], q)
-            if np.ndim(q) == 0
-            else pd.DataFrame(values, levels, self._result.declaration.names)
+            self._series(values[0], q) if np.ndim(q) == 0 else pd.DataFrame(values, levels, self._result.layout.names)
         )
 
     def summary(self, prob: float = 0.9, *, levels: bool = False, exp: bool = False) -> pd.DataFrame:
@@ -95,27 +88,27 @@ class Parameters:
     @property
     def log_evidence(self) -> float:
         """log p(y), with all constants. Exact for an exact posterior, else by bridge sampling."""
-        self._result.declaration.priors.require_proper("log_evidence")
+        self._result.require_evidence()
         return float(self._result.log_evidence[0])
 
     @property
     def log_evidence_se(self) -> float:
         """The Monte Carlo standard error of `log_evidence`: 0 if exact, nan for Laplace's approximation."""
-        self._result.declaration.priors.require_proper("log_evidence")
+        self._result.require_evidence()
         return float(self._result.log_evidence[1])
 
-    def marginal(self, name: str) -> Any:
+    def marginal(self, name: str) -> Frozen:
         """One parameter's exact marginal as a frozen SciPy distribution, where it is a standard one.
 
         >>> import bayeslm as blm
         >>> blm.beta_bernoulli([1, 1, 0]).fit().marginal("p").args
         (np.float64(3.0), np.float64(2.0))
         """
-        if name not in (names := self._result.declaration.names):
+        if name not in (names := self._result.layout.names):
             raise ModelError(f"There is no parameter {name!r}.{suggestion(name, names)} There are {listing(names)}.")
-        if not isinstance(self._result, Exact):
+        if self._result.exact is None:
             raise ModelError("Only an exact posterior has marginals in closed form. Use quantile() or draws().")
-        return self._result.marginal(names.index(name))
+        return self._result.exact.marginal(names.index(name))
 
     def _given(self, seed: Seed) -> int:
         return self._seed if seed is None else integer_seed(seed)
@@ -131,7 +124,7 @@ class Parameters:
 
     def _chains(self, seed: Seed = None, draws: int | None = None) -> Array:
         size = self._size if draws is None else count(draws, "draws")
-        return export.as_chains(self._result, size, self._rng(seed, "parameters"))
+        return self._result.as_chains(size, self._rng(seed, "parameters"))
 
     def _theta(self, seed: Seed = None, draws: int | None = None) -> Array:
         chains = self._chains(seed, draws)
@@ -139,7 +132,7 @@ class Parameters:
 
     def draws(self, n: int | None = None, *, seed: Seed = None) -> pd.DataFrame:
         """(n, parameters): independent draws of an exact posterior, or those that a sampled one holds."""
-        return pd.DataFrame(self._theta(seed, n), columns=self._result.declaration.names, copy=True)
+        return pd.DataFrame(self._theta(seed, n), columns=self._result.layout.names, copy=True)
 
     def probability(self, statement: str, *, seed: Seed = None) -> float:
         """The posterior probability of a linear inequality, such as "a - b > 0", or of a chain: "-0.1 < b < 0.1".
@@ -152,9 +145,3 @@ class Parameters:
         0.5
         """
         return hypothesis.probability(self._result, statement, self._theta, self._rng(seed, "probability"))
-
-    def plot_prior_posterior(self, names: Any = None) -> Any:
-        """A matplotlib Figure with each parameter's posterior over its prior."""
-        from bayeslm.results import plots
-
-        return plots.prior_posterior(self._result, names, self._rng(None, "prior"))

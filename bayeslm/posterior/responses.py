@@ -1,17 +1,20 @@
 """What a posterior says about the response."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayeslm.contract import ModelResult
+from bayeslm.frames.labels import Label
+from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Seed, interval_levels
-from bayeslm.posterior.parameters import Parameters
+from bayeslm.posterior.parameters import ParameterSummaries
 from bayeslm.results import prediction, simulation, summary
 from bayeslm.results.captioned import percent
-from bayeslm.results.effects.columns import Columns, Label
+from bayeslm.results.effects.columns import Columns
 from bayeslm.results.effects.comparisons import Effects
 from bayeslm.results.effects.question import Groups, Question
 from bayeslm.results.new_rows import NewRows
@@ -19,11 +22,14 @@ from bayeslm.results.residuals import quantile_residuals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Responses(Parameters):
+class Responses(ParameterSummaries[ModelResult]):
     """The part of `Posterior` that is about rows: predictions, effects and residuals."""
+
+    _reader: Reader
 
     def _predictor(self, seed: Seed, groups: bool) -> prediction.Forecaster:
         return prediction.Forecaster(self._result, self._reader, self._given(seed), groups)
@@ -35,14 +41,14 @@ class Responses(Parameters):
 
     def predict(
         self,
-        new: Any = None,
+        new: object = None,
         *,
         prob: float = 0.9,
-        quantiles: Any = (),
+        quantiles: ArrayLike = (),
         groups: bool = True,
         seed: Seed = None,
-        **row_options: Any,
-    ) -> Any:
+        **row_options: object,
+    ) -> pd.DataFrame:
         """For new rows, the fitted rows, or a scalar model's next observation; exact if the posterior is.
 
         A DataFrame on the caller's index: `mean`, `mean_lower` and `mean_upper` for the expected response, and `sd`,
@@ -79,7 +85,13 @@ class Responses(Parameters):
         return simulation.mean_draws(rows, self._theta(seed, draws), self._own_seed(seed))
 
     def predictive_draws(
-        self, new: Any = None, *, draws: int | None = None, groups: bool = True, seed: Seed = None, **row_options: Any
+        self,
+        new: object = None,
+        *,
+        draws: int | None = None,
+        groups: bool = True,
+        seed: Seed = None,
+        **row_options: object,
     ) -> pd.DataFrame:
         """New responses (draws, rows), jointly over the rows that `predict` would take.
 
@@ -124,7 +136,7 @@ class Responses(Parameters):
         name = f"R², with a {percent(prob)} interval"
         return pd.Series(summary.of_draws(found[None], levels)[:, 0], summary.COLUMNS, name=name)
 
-    def log_predictive(self, *data: Any, groups: bool = True, seed: Seed = None, **row_options: Any) -> pd.Series:
+    def log_predictive(self, *data: object, groups: bool = True, seed: Seed = None, **row_options: object) -> pd.Series:
         """log p(y_i | fitted rows) for each held-out row, given as to `update`."""
         return self._predictor(seed, groups).log_density(data, row_options)
 
@@ -169,7 +181,7 @@ class Responses(Parameters):
         b - a   3.0  1.0   1.36   4.64
         """
         question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
-        found = self._effects(Columns.of(self._result.declaration, self._reader), question, seed)
+        found = self._effects(Columns(self._result.declaration, self._reader), question, seed)
         return found.draws() if draws else found.table(prob)
 
     def _effects(self, columns: Columns, question: Question, seed: Seed) -> Effects:
@@ -206,12 +218,18 @@ class Responses(Parameters):
         """Axes that show `effects`: a curve over a number, also of its slope, and dots for levels, sorted if many."""
         from bayeslm.results.plots import effects
 
-        columns = Columns.of(self._result.declaration, self._reader)
+        columns = Columns(self._result.declaration, self._reader)
         question = Question(of, kind, values, {} if at is None else at, by, average, groups, data, weights, row_options)
         return effects.plot(self._effects(columns, effects.for_plotting(question, columns), seed), prob, ax)
 
-    def plot_residuals(self) -> Any:
+    def plot_residuals(self) -> "Figure":
         """A Figure with `residuals` against the fitted values, and their Normal QQ plot."""
         from bayeslm.results import plots
 
         return plots.residuals(*quantile_residuals(self._result, self._rng(None, "residuals")))
+
+    def plot_prior_posterior(self, names: str | Sequence[str] | None = None) -> "Figure":
+        """A matplotlib Figure with each parameter's posterior over its prior."""
+        from bayeslm.results import plots
+
+        return plots.prior_posterior(self._result, names, self._rng(None, "prior"))

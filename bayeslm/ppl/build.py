@@ -1,85 +1,84 @@
 """The PyMC model: the stated priors and the likelihood on the raw rows."""
 
-from itertools import combinations
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import CholeskyCorrTransform
 
-from bayeslm.declaration import Declaration, Group, Membership, Rows
-from bayeslm.declaration.names import dim_name, variable_name
-from bayeslm.numerics import Array
-from bayeslm.ppl.coefficients import coefficients, scalar
+from bayeslm.declaration import MEAN, Declaration, Dense, Design, Predictor, Rows, Scaled, Term
+from bayeslm.declaration.names import variable_name
+from bayeslm.numerics.types import PyMCDistribution, Tensor
+from bayeslm.ppl.coefficients import fixed_coefficients, random_variable
+from bayeslm.ppl.variables import factor_name, free_sd_names, standard_name
 
 
 def build(declaration: Declaration) -> pm.Model:
     rows, observation = declaration.data.rows("to_pymc()"), declaration.observation
-    coords = {variable.dim: variable.labels for variable in declaration.variables if variable.dim}
-    with pm.Model(coords={"row": range(len(rows)), **coords}) as model:
-        extras = {name: scalar(name, declaration.priors.others[name]) for name in observation.extras}
-        beta = coefficients(declaration, extras.get("sigma"))
+    with pm.Model(coords={"row": range(len(rows)), **declaration.layout.variables.coords}) as model:
+        values: dict[str, Tensor] = dict(observation.known)
+        values |= {name: random_variable(parameter) for name, parameter in declaration.plain_parameters.items()}
+        betas = {name: fixed_coefficients(declaration, name, values.get("sigma")) for name in declaration.predictors}
         options = {
             name: pm.Data(name, value, dims="row" if np.ndim(value) else None) for name, value in rows.options.items()
         }
-        if observation.is_categorical:
-            eta = beta
-        elif declaration.variable == "beta":
-            eta = pt.dot(pm.Data("X", np.ascontiguousarray(rows.X), dims=("row", "coef")), beta) if rows.X.size else 0.0
-        else:
-            eta = pm.Data("X", rows.X[:, 0], dims="row") * beta[0]
-        if "offset" in options:
-            eta = eta + options["offset"]
-        if "exposure" in options:
-            eta = eta + pt.log(options["exposure"])
-        for group, membership in zip(declaration.groups, rows.groups):
-            eta = eta + _group_term(declaration, group, membership)
-        _observe(declaration, rows, eta, observation.fixed | extras, options)
+        for name, predictor in declaration.predictors.items():
+            eta = _fixed_term("X" if name == MEAN else f"{name}_X", predictor, rows, betas[name])
+            if name == MEAN and "offset" in options:
+                eta = eta + options["offset"]
+            if name == MEAN and "exposure" in options:
+                eta = eta + pt.log(options["exposure"])
+            for term in predictor.scaled:
+                eta = eta + _scaled_term(term, rows.designs[term.name])
+            values[name] = eta if name == MEAN else predictor.link.pymc_mean(pm, pt, eta)
+        _observe(declaration, rows, values.pop(MEAN), values, options)
     return model
 
 
-def _group_term(declaration: Declaration, group: Group, membership: Membership) -> Any:
-    """Non-centred: standard Normal effects, correlated by an LKJ factor and scaled by their sds."""
-    priors, dim = declaration.priors.others, group.dim
-    sds = [scalar(name, priors[stated]) for stated, name in zip(group.sd_names, _free_sd_names(declaration, group))]
-    standard = [pm.Normal(variable_name(f"z({name})"), dims=dim) for name in group.effect_names]
-    effects = [sd * z for sd, z in zip(sds, standard)]
-    for name, block, _ in group.correlations:
-        transform = CholeskyCorrTransform(n=len(block))
-        transform.name = "cholesky"  # pm.compute_log_likelihood cannot take off a name that has an underscore
-        factor = pm.LKJCorr(_factor_name(name), n=len(block), eta=priors[name].eta, default_transform=transform)
-        factor = factor * pt.stack([sds[column] for column in block])[:, None]
-        if priors[name].basis is not None:
-            factor = pt.dot(np.linalg.inv(priors[name].basis), factor)
-        lengths = pt.sqrt((factor**2).sum(axis=1))
-        for pair, i, j in zip(group.corr_names(block), *np.triu_indices(len(block), 1)):
-            pm.Deterministic(variable_name(pair), (factor[i] * factor[j]).sum() / (lengths[i] * lengths[j]))
-        for row, position in enumerate(block):
-            effects[position] = sum(factor[row, k] * standard[other] for k, other in enumerate(block))
-            if priors[name].basis is not None:
-                pm.Deterministic(variable_name(group.sd_names[position]), lengths[row])
-    level = pm.Data(variable_name(f"level({group.factor})"), membership.level, dims="row")
+def _fixed_term(name: str, predictor: Predictor, rows: Rows, beta: Tensor) -> Tensor:
+    X, dims = rows.designs[predictor.fixed.name].values, predictor.coefficients.dims
+    if not dims:
+        return pm.Data(name, X[:, 0], dims="row") * beta[0]
+    return pt.dot(pm.Data(name, np.ascontiguousarray(X), dims=("row", *dims)), beta) if X.size else 0.0
+
+
+def _scaled_term(term: Term[Scaled], design: Design) -> Tensor:
+    effects = _scaled_coefficients(term)
+    if isinstance(design, Dense):
+        return pt.dot(pm.Data(variable_name(f"value({term.name})"), design.values), pt.concatenate(effects))
+    level = pm.Data(variable_name(f"level({term.factor})"), design.level, dims="row")
     total = 0.0
-    for name, column, effect, values in zip(group.effect_names, group.columns, effects, membership.values.T):
-        term = pm.Deterministic(variable_name(name), effect, dims=dim)[level]
-        total = total + (term if column == "1" else term * pm.Data(variable_name(f"value({name})"), values, dims="row"))
+    for parameter, effect, values in zip(term.coefficients, effects, design.values.T):
+        each = effect[level]
+        if np.any(values != 1):
+            each = each * pm.Data(variable_name(f"value({parameter.name})"), values, dims="row")
+        total = total + each
     return total
 
 
-def _free_sd_names(declaration: Declaration, group: Group) -> list[str]:
-    """An sd is a free variable under its own name, unless its prior is stated on orthogonalised columns."""
-    rebased = {
-        c for name, block, _ in group.correlations if declaration.priors.others[name].basis is not None for c in block
-    }
-    return [variable_name("orthogonal_" * (i in rebased) + name) for i, name in enumerate(group.sd_names)]
+def _scaled_coefficients(term: Term[Scaled]) -> list[Tensor]:
+    """Non-centred (Papaspiliopoulos et al., 2007): standard Normals, correlated by an LKJ factor and scaled."""
+    sds = [random_variable(sd, name) for sd, name in zip(term.prior.sds, free_sd_names(term))]
+    standard = [pm.Normal(standard_name(each), dims=each.dims) for each in term.coefficients]
+    effects = [sd * z for sd, z in zip(sds, standard)]
+    for each in term.prior.correlations:
+        block, basis = each.members, each.prior.basis
+        factor = pm.LKJCorr(factor_name(each.parameter), n=len(block), eta=each.prior.eta)
+        factor = factor * pt.stack([sds[column] for column in block])[:, None]
+        if basis is not None:
+            factor = pt.dot(np.linalg.inv(basis), factor)
+        lengths = pt.sqrt((factor**2).sum(axis=1))
+        for pair, i, j in zip(each.parameter.entries, *np.triu_indices(len(block), 1)):
+            pm.Deterministic(variable_name(pair), (factor[i] * factor[j]).sum() / (lengths[i] * lengths[j]))
+        for row, position in enumerate(block):
+            effects[position] = sum(factor[row, k] * standard[other] for k, other in enumerate(block))
+            if basis is not None:
+                pm.Deterministic(variable_name(term.prior.sds[position].name), lengths[row])
+    named = zip(term.coefficients, effects)
+    return [pm.Deterministic(variable_name(each.name), effect, dims=each.dims) for each, effect in named]
 
 
-def _factor_name(correlation: str) -> str:
-    return dim_name(correlation.replace("corr", "chol", 1))  # PyMC names its dims after it
-
-
-def _observe(declaration: Declaration, rows: Rows, eta: Any, extras: dict[str, Any], options: dict[str, Any]) -> None:
+def _observe(
+    declaration: Declaration, rows: Rows, eta: Tensor, extras: dict[str, Tensor], options: dict[str, Tensor]
+) -> None:
     family, name = declaration.observation.family, declaration.response_variable
     y = pm.Data("observed", rows.y.astype(np.int64) if family.discrete else rows.y, dims="row")
     if rows.noise_cov is not None:
@@ -92,18 +91,18 @@ def _observe(declaration: Declaration, rows: Rows, eta: Any, extras: dict[str, A
     if "trials" in options:
         extras["trials"] = options["trials"].astype("int64")
     stable = declaration.observation.link.pymc_stable_in(family.domain, pm, pt, eta)
-    truncated = declaration.observation.bounded and not declaration.priors_keep_means_in_range
+    truncated = declaration.means_can_leave_range
     if not (truncated or {"freq_weights", "censored"} & set(options) or family.pymc_far_tail(pt, stable) is not None):
         kind, keywords = family.pymc(pm, pt, stable, **extras)
         kind(name, **keywords, observed=y, dims="row")
         return
 
-    def distribution(stable: Any, values: tuple[Any, ...], **size: Any) -> tuple[Any, dict[str, Any]]:
+    def distribution(stable: Tensor, values: tuple[Tensor, ...], **size: Tensor) -> PyMCDistribution:
         stable = pt.switch(pt.isnan(stable), 0.0, stable) if truncated else stable
         kind, keywords = family.pymc(pm, pt, stable, **dict(zip(extras, values)))
         return kind.dist(**keywords, **size), keywords
 
-    def logp(y: Any, repeats: Any, censored: Any, stable: Any, *values: Any) -> Any:
+    def logp(y: Tensor, repeats: Tensor, censored: Tensor, stable: Tensor, *values: Tensor) -> Tensor:
         each, keywords = distribution(stable, values)
         density = pm.logp(each, y)
         if "censored" in options:
@@ -112,49 +111,13 @@ def _observe(declaration: Declaration, rows: Rows, eta: Any, extras: dict[str, A
             density += far_tail
         return pt.switch(pt.isnan(stable), -np.inf, repeats * density) if truncated else repeats * density
 
-    def draw(repeats: Any, censored: Any, stable: Any, *rest: Any) -> Any:
+    def draw(repeats: Tensor, censored: Tensor, stable: Tensor, *rest: Tensor) -> Tensor:
         drawn = distribution(stable, rest[:-1], size=rest[-1])[0]
         # PyMC would turn a mean outside its range into a plausible count without a word.
         return pt.switch(pt.isnan(stable), -1 if family.discrete else np.nan, drawn) if truncated else drawn
 
     inputs = options.get("freq_weights", 1.0), options.get("censored", 0.0), stable, *extras.values()
-    signature = "(),(),(k)->()" if declaration.observation.is_categorical else None
+    vectors = {name for name, parameter in declaration.plain_parameters.items() if parameter.shape}
+    cores = (f"({argument})" if argument in vectors else "()" for argument in (MEAN, *extras))
+    signature = f"(),(),{','.join(cores)}->()" if vectors else None
     pm.CustomDist(name, *inputs, logp=logp, dist=draw, signature=signature, observed=y, dims="row")
-
-
-def free_values(declaration: Declaration, theta: Array) -> tuple[dict[str, Array], Array]:
-    """The model's free variables at rows theta, and by how much their log density exceeds that of theta's own.
-
-    The two differ only in that PyMC states LKJ on the Cholesky factor, and bayeslm on the correlations. The algebra
-    is written afresh, since the density identity would not see a slip in any that it shared with the other route.
-    """
-    values = {
-        variable.name: theta[:, variable.place if variable.dim else variable.place.start]
-        for variable in declaration.variables
-    }
-    excess = np.zeros(len(theta))
-    for group in declaration.groups:
-        sds = np.column_stack([values[variable_name(name)] for name in group.sd_names])
-        effects = np.stack([values[variable_name(name)] for name in group.effect_names], axis=1)
-        standard = effects / sds[:, :, None]
-        for name, block, _ in group.correlations:
-            basis = declaration.priors.others[name].basis
-            basis = np.eye(len(block)) if basis is None else basis
-            correlations = [values[variable_name(pair)] for pair in group.corr_names(block)]
-            root = np.linalg.cholesky(basis @ _covariance(sds[:, block], correlations) @ basis.T)
-            sds[:, block] = np.linalg.norm(root, axis=2)
-            values[_factor_name(name)] = factor = root / sds[:, block, None]
-            standard[:, block] = np.linalg.solve(root, basis @ effects[:, block])
-            excess += np.log(factor.diagonal(axis1=1, axis2=2)) @ np.arange(len(block))[::-1]
-        values |= dict(zip(_free_sd_names(declaration, group), sds.T))
-        values |= {variable_name(f"z({name})"): standard[:, i] for i, name in enumerate(group.effect_names)}
-    return values, excess
-
-
-def _covariance(sds: Array, correlations: list[Array]) -> Array:
-    """(m, q, q) from sds (m, q) and each pair's correlations (m,)."""
-    covariance = sds[:, :, None] * sds[:, None, :]
-    for (i, j), correlation in zip(combinations(range(sds.shape[1]), 2), correlations):
-        covariance[:, i, j] *= correlation
-        covariance[:, j, i] *= correlation
-    return covariance

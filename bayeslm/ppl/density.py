@@ -1,6 +1,6 @@
 """Any PyMC model's log density in its variables as declared: no transforms, so no Jacobian."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +11,11 @@ from pymc.distributions import transforms
 from pymc.logprob import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 
+from bayeslm.declaration.parameters import Labels
 from bayeslm.numerics import Array
 
 type Points = Mapping[str, Array]  # each free variable's values (m, ...)
-type Axes = tuple[tuple[int, ...], list[Sequence[Hashable] | None]]  # a shape, and each axis's labels if it has any
+type Axes = tuple[tuple[int, ...], Sequence[Labels]]  # a shape, and each axis's labels if it has any
 
 INTERPRETED_CELLS = 20_000  # with fewer observations, compiling costs more than it saves
 
@@ -26,7 +27,7 @@ def interpreted() -> pytensor.compile.Mode:
 
 def axes(model: pm.Model) -> dict[str, Axes]:
     """Of each free and deterministic variable."""
-    found = {}
+    found: dict[str, Axes] = {}
     for variable in (*model.free_RVs, *model.deterministics):
         dims = model.named_vars_to_dims.get(variable.name) or (None,) * variable.ndim
         labels = [model.coords.get(dim) for dim in dims]

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,9 @@ import xarray as xr
 
 from bayeslm.declaration import Declaration
 from bayeslm.errors import FitError
-from bayeslm.numerics import integer_seed
+from bayeslm.numerics import CHAINS, Array, integer_seed
 from bayeslm.numerics.parallel import threads
-from bayeslm.prepare.basis import Basis, extra_start
-
-CHAINS = 4
+from bayeslm.prepare.basis import Basis, rough_values
 
 
 def lean(model: pm.Model) -> pm.Model:
@@ -28,12 +27,13 @@ def lean(model: pm.Model) -> pm.Model:
     return model
 
 
-def starting_values(declaration: Declaration) -> dict[str, float]:
-    """Feasible values on the data's scale, from the declaration alone. `beta` carries its own."""
-    if declaration.observation.is_categorical:
-        return {}
-    values = dict(zip(declaration.observation.extras, extra_start(declaration)))
-    return values if declaration.variable == "beta" else values | {declaration.variable: Basis.of(declaration).start[0]}
+def starting_values(declaration: Declaration) -> dict[str, Array]:
+    """Feasible values on the data's scale, from the declaration alone. A vector of coefficients carries its own."""
+    values = rough_values(declaration)
+    for argument, predictor in declaration.predictors.items():
+        if not predictor.coefficients.shape:
+            values[predictor.coefficients.name] = Basis.of(declaration, argument).start
+    return {name: value.reshape(declaration.layout[name].shape) for name, value in values.items()}
 
 
 def nuts(model: pm.Model, **keywords: Any) -> xr.DataTree:
@@ -64,7 +64,7 @@ def _interruptible() -> Iterator[None]:
         yield
         return
 
-    def listen(number: int, frame: Any) -> None:
+    def listen(number: int, frame: FrameType | None) -> None:
         heard.append(number)
         previous(number, frame)
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from bayeslm.declaration import Declaration
 from bayeslm.declaration.data import GAUSSIAN, Data
 from bayeslm.declaration.observation import Observation
 from bayeslm.declaration.rows import Rows
@@ -15,6 +15,8 @@ from bayeslm.families import Scales
 from bayeslm.numerics import Array, linalg
 from bayeslm.numerics.domains import REAL
 from bayeslm.numerics.linalg import Summary
+
+DATA_SCALES = "data scales"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,38 +30,44 @@ class DataScales:
 
     @classmethod
     def of(cls, data: Data, observation: Observation, names: Sequence[str]) -> "DataScales":
-        def surveyed(rows: Rows) -> tuple[Any, ...]:
+        if DATA_SCALES in data.statistics:
+            return data.statistics[DATA_SCALES]
+
+        def measured(rows: Rows) -> tuple[Summary, Summary, Array]:
             with np.errstate(all="ignore"):
-                return _survey(rows, observation)
+                return _measure(rows, observation)
 
         if observation.is_linear and not data.in_memory and not data.statistics:  # one pass serves both
-            *data.statistics["survey"], data.statistics[GAUSSIAN] = data.total(
-                lambda rows: (*surveyed(rows), rows.gaussian_summary())
+            design, response, sums, data.statistics[GAUSSIAN] = data.total(
+                lambda rows: (*measured(rows), rows.gaussian_summary())
             )
-        design, response, sums = data.statistic("survey", surveyed)
+        else:
+            design, response, sums = data.total(measured)
         fine = _can_be_squared(design)
         if not (fine.all() and _can_be_squared(response).all()):
             where = "The response" if fine[:-1].all() else f"The column {names[int(fine.argmin())]!r}"
             raise DataError(f"{where} holds values too large to square (above 1e150). Express it in larger units.")
-        return cls(observation, design, response, *sums / response.count)
+        offset, var_weight, known_variance = sums / response.count
+        data.statistics[DATA_SCALES] = cls(observation, design, response, offset, var_weight, known_variance)
+        return data.statistics[DATA_SCALES]
 
     @cached_property
-    def scales(self) -> Scales:
+    def of_response(self) -> Scales:
         mean, sd = float(self.response.means[-1]), float(self.response.sds[-1])
         return Scales(mean, (sd if sd > 1e-15 * abs(mean) else 0) or abs(mean) or 1.0)
 
     @cached_property
     def _centre_and_unit(self) -> tuple[float, float]:
         link = self.observation.link
-        mean = self.scales.mean
+        mean = self.of_response.mean
         with np.errstate(all="ignore"):
-            eta = link.link(np.array([mean, self.scales.sd]))
+            eta = link.link(np.array([mean, self.of_response.sd]))
             eta = eta[np.isfinite(eta)][:1]  # a Gaussian mean of 0 has no log and no inverse
             unit = np.abs(1 / np.ravel(self.observation.slope(eta, self.observation.stable(eta))))[0]
         if self.observation.is_gaussian:
-            return mean, max(self.scales.sd * (self.design.sds[-1] == 0), self.known_variance**0.5)
+            return mean, max(self.of_response.sd * (self.design.sds[-1] == 0), self.known_variance**0.5)
         if self.observation.family.domain is REAL:
-            unit *= max(self.scales.sd, self.known_variance**0.5)
+            unit *= max(self.of_response.sd, self.known_variance**0.5)
         return float(eta[0] - self.offset), float(unit)
 
     @property
@@ -101,11 +109,15 @@ class DataScales:
         return flat @ heights / (heights @ heights)
 
 
+def data_scales(declaration: Declaration) -> DataScales:
+    return DataScales.of(declaration.data, declaration.observation, declaration.coefficients)
+
+
 def _can_be_squared(summary: Summary) -> Array:
     return np.abs(np.vstack([summary.shift, summary.triangle[:, 1:]])).max(axis=0) < 1e150
 
 
-def _survey(rows: Rows, observation: Observation) -> tuple[Summary, Summary, Array]:
+def _measure(rows: Rows, observation: Observation) -> tuple[Summary, Summary, Array]:
     known = rows.options.get("sigma", 0.0) ** 2 if rows.noise_cov is None else rows.noise_cov.diagonal()
     columns = (rows.offset, rows.option("var_weights"), known)
     count = len(rows) if rows.repeats is None else rows.repeats.sum()

@@ -13,9 +13,9 @@ from bayeslm.distributions import (
     DefaultNormal,
     DefaultStudentT,
     HalfStudentT,
+    Joint,
     LogNormal,
     Normal,
-    Prior,
     StudentT,
     Univariate,
 )
@@ -44,17 +44,17 @@ class Defaults:
     recipes: Sequence[Recipe] | None = None  # None if each column is a variable of its own
 
     @cached_property
-    def survey(self) -> DataScales:
+    def scales(self) -> DataScales:
         return DataScales.of(self.data, self.observation, self.coefficients)
 
     @cached_property
     def scale(self) -> ResponseScale:
-        return response_scale(self.survey, self.data)
+        return response_scale(self.scales, self.data)
 
-    def of_coefficients(self, columns: Array) -> Prior:
+    def of_coefficients(self, columns: Array) -> Univariate | Joint:
         """One prior for `columns`, given the other coefficients: a plain one, if it is on one and given none."""
         if self.observation.is_linear:
-            normal = _normal(self.survey, columns)
+            normal = _normal(self.scales, columns)
             return normal if len(columns) > 1 or normal.centres.any() else Normal(normal.mu[0], normal.sd[0])
         student = self._student(columns)
         if np.count_nonzero(student.root) > 1:
@@ -63,7 +63,7 @@ class Defaults:
 
     def _student(self, columns: Array) -> DefaultStudentT:
         size, (_, centre, unit) = len(self.coefficients), self.scale
-        constant = self.survey.constant(np.arange(size))
+        constant = self.scales.constant(np.arange(size))
         recipes = self.recipes or [Recipe.plain(name) for name in self.coefficients]
         terms = standardised_terms(recipes, self.data, self.observation, constant)
         if constant is None:  # without an intercept, the slopes must also carry the response's level
@@ -85,7 +85,7 @@ class Defaults:
         )
 
     def of_extras(self) -> dict[str, Univariate]:
-        return extra_priors(self.survey, self.scale.response)
+        return extra_priors(self.scales, self.scale.response)
 
     def group_basis(self, values: Array, keep: list[bool]) -> Array | None:
         """The unit triangle that orthogonalises a group term's columns, except for the effects to `keep`."""
@@ -134,34 +134,34 @@ def _free_parts(terms: dict[AnovaTerm, Array], columns: Array) -> list[tuple[Ano
     return parts
 
 
-def _normal(survey: DataScales, columns: Array) -> DefaultNormal:
+def _normal(scales: DataScales, columns: Array) -> DefaultNormal:
     """One Normal for `columns`, independent on their orthonormalised span."""
-    size = len(survey.design.shift) - 1
+    size = len(scales.design.shift) - 1
     others = np.setdiff1d(np.arange(size), columns)
-    means, sds = survey.design.means[:-1], survey.design.sds[:-1]
-    scale, mean, centres = NORMAL_WIDTH * survey.spread, np.zeros(len(columns)), np.zeros(size)
-    constant = survey.constant(columns)
+    means, sds = scales.design.means[:-1], scales.design.sds[:-1]
+    scale, mean, centres = NORMAL_WIDTH * scales.spread, np.zeros(len(columns)), np.zeros(size)
+    constant = scales.constant(columns)
     if constant is not None:
-        root, mean = survey.factor(columns), survey.centre * constant + 0.0  # no negative zeros
+        root, mean = scales.factor(columns), scales.centre * constant + 0.0  # no negative zeros
         centres[others] = means[others]
-    elif others.size and survey.constant(others) is not None:
-        root = survey.factor(columns, centred=True)
+    elif others.size and scales.constant(others) is not None:
+        root = scales.factor(columns, centred=True)
     else:  # without an intercept, these columns must also carry the response's level
-        root, scale = survey.factor(columns), NORMAL_WIDTH * float(np.hypot(survey.spread, survey.centre))
+        root, scale = scales.factor(columns), NORMAL_WIDTH * float(np.hypot(scales.spread, scales.centre))
     widths = np.where(sds > 1e-14 * np.abs(means), sds, np.where(means != 0, np.abs(means), 1.0))
     root = linalg.completed(root, widths[columns])
     return DefaultNormal(mean, root / scale, np.zeros(len(columns)) if constant is None else constant, centres, scale)
 
 
-def extra_priors(survey: DataScales, response: Scales) -> dict[str, Univariate]:
+def extra_priors(scales: DataScales, response: Scales) -> dict[str, Univariate]:
     """The family's own, moved so that the units of `var_weights` do not matter."""
-    family = survey.observation.family
+    family = scales.observation.family
     if family.weighting is None:
         return family.default_priors(response)
     name, power = family.weighting
-    factor = survey.var_weight**-power
-    if name == "sigma":
-        return family.default_priors(response._replace(sd=response.sd * factor / np.sqrt(survey.known_variance or 1.0)))
+    factor = scales.var_weight**-power
+    if name == family.scale:
+        return family.default_priors(response._replace(sd=response.sd * factor / np.sqrt(scales.known_variance or 1.0)))
     priors = family.default_priors(response)
     if isinstance(prior := priors[name], LogNormal):
         priors[name] = replace(prior, mu=prior.mu + np.log(factor))

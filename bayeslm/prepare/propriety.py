@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from bayeslm.declaration import MEAN
 from bayeslm.declaration.declaration import Declaration
 from bayeslm.declaration.rows import Rows
+from bayeslm.density.joint import log_joint
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array, linalg
 from bayeslm.numerics.domains import REAL
-from bayeslm.prepare.basis import Basis, extra_start
+from bayeslm.prepare.basis import Basis, rough_values
+from bayeslm.prepare.data_scales import data_scales
 
 IMPROPER = "Under flat priors the posterior is improper"
 VANISHED = 1e-11  # a sigma this small, in sds of the response, is rounding
@@ -27,7 +29,7 @@ class Unbounded(ModelError):
 
 
 def check_posterior(declaration: Declaration) -> None:
-    if (columns := declaration.priors.improper_columns).size:
+    if MEAN in declaration.predictors and (columns := declaration.fixed_prior.improper_columns).size:
         require_rank(declaration, columns, IMPROPER)
         require_overlap(declaration, columns, IMPROPER)
         if not declaration.observation.is_linear:
@@ -36,10 +38,26 @@ def check_posterior(declaration: Declaration) -> None:
         _require_noise(declaration)
 
 
+def without_scaled_terms(declaration: Declaration) -> Declaration:
+    bare = {name: replace(predictor, scaled=()) for name, predictor in declaration.predictors.items()}
+    return declaration.with_arguments({**declaration.arguments, **bare})
+
+
+def exact_fit_error(declaration: Declaration) -> ModelError:
+    spread = declaration.plain_parameters[declaration.observation.extras[0]]
+    name, (limit, prior) = spread.name, ("0", "InverseGamma") if spread is declaration.noise else ("infinity", "Gamma")
+    merged = " If the response is constant within groups, keep one row for each." if declaration.groups else ""
+    return ModelError(
+        f"The posterior is improper: the model fits {declaration.response!r} exactly, so under {name} ~ "
+        f"{spread.prior} all mass runs to {name} = {limit}. Give a known {name}, as in "
+        f"priors={{'{name}': 1}}, or a prior that keeps it from there, such as {prior}.{merged}"
+    )
+
+
 def _require_noise(declaration: Declaration) -> None:
     """Refuse a response that coefficients and group effects fit exactly, with rows to spare."""
     observation, family = declaration.observation, declaration.observation.family
-    if family.discrete or not family.extras or family.extras[0] in observation.fixed:
+    if family.discrete or not family.extras or family.extras[0] not in declaration.plain_parameters:
         return
     rows = declaration.data.rows("A group term")
     rows = rows[np.broadcast_to(rows.option("censored") == 0, len(rows))] if observation.censored else rows
@@ -48,28 +66,34 @@ def _require_noise(declaration: Declaration) -> None:
         return
     design = _whole_design(declaration, rows)
     if not _spans(
-        design, linked - linked.mean() * (declaration.survey.constant(np.arange(rows.X.shape[1])) is not None)
+        design, linked - linked.mean() * (data_scales(declaration).constant(np.arange(rows.X.shape[1])) is not None)
     ):
         return
     spare = rows.total(1.0) - len(rows)
     if not _spans(design, np.random.default_rng(0).standard_normal(len(rows))):
         spare += max(len(rows) - design.shape[1], 1)
     # The likelihood grows by this power of the noise's scale as that falls, and the prior must outweigh it.
-    name = family.extras[0]
-    near, far = np.array([VANISHED, VANISHED / 10]) * declaration.survey.scales.sd if name == "sigma" else (1e20, 1e22)
-    prior = declaration.priors.others[name]
-    change = prior.log_density(np.array(far)) - prior.log_density(np.array(near)) + np.log(far / near)
+    spread = declaration.plain_parameters[family.extras[0]]
+    near, far = (
+        np.array([VANISHED, VANISHED / 10]) * data_scales(declaration).of_response.sd
+        if spread is declaration.noise
+        else (1e20, 1e22)
+    )
+    prior = spread.given_prior
+    change = np.diff(prior.log_prior(np.array([[near], [far]])))[0] + np.log(far / near)
     if spare and change + spare * np.log(10) > -1e-6:
-        raise declaration.exact_fit_error()
+        raise exact_fit_error(declaration)
 
 
 def _whole_design(declaration: Declaration, rows: Rows) -> scipy.sparse.csr_array:
     """The columns of the coefficients and of all group effects, each of length one."""
     blocks = [scipy.sparse.csr_array(np.linalg.qr(rows.X)[0] if rows.X.shape[1] < len(rows) else rows.X)]
-    for group, (level, values) in zip(declaration.groups, rows.groups):
-        size, counts = len(group.levels), np.maximum(np.bincount(level, minlength=len(group.levels)), 1)
-        for name, column in zip(group.columns, values.T):
-            if name != "1" and "1" in group.columns:  # centred within each level, it spans the same
+    for term, design in zip(declaration.groups, rows.groups):
+        level, values = design.level, design.values
+        is_intercept = (values == 1).all(axis=0)
+        size, counts = len(term.levels), np.maximum(np.bincount(level, minlength=len(term.levels)), 1)
+        for intercept, column in zip(is_intercept, values.T):
+            if not intercept and is_intercept.any():  # centred within each level, it spans the same
                 column = column - (np.bincount(level, column, size) / counts)[level]
             lengths = np.sqrt(np.bincount(level, column**2, size))
             entries = column / np.where(lengths > 0, lengths, 1)[level]
@@ -91,32 +115,37 @@ def _spans(design: scipy.sparse.csr_array, values: Array) -> bool:
 def _require_decay(declaration: Declaration, columns: Array) -> None:
     """Some likelihoods level off far from the data, such as a Gaussian's as a log link sends its mean to zero."""
     constant, steps = (
-        declaration.survey.constant(columns),
-        1 / linalg.column_lengths(declaration.survey.factor(columns)),
+        data_scales(declaration).constant(columns),
+        1 / linalg.column_lengths(data_scales(declaration).factor(columns)),
     )
     directions = (
-        np.vstack([np.diag(steps)[:200], *([] if constant is None else [constant])]) * declaration.survey.spread
+        np.vstack([np.diag(steps)[:200], *([] if constant is None else [constant])]) * data_scales(declaration).spread
     )
-    start = np.concatenate([Basis.of(declaration).start, extra_start(declaration)])
+    plain = without_scaled_terms(declaration)
+    starts = {
+        each.coefficients.name: Basis.of(declaration, name).start for name, each in declaration.predictors.items()
+    }
+    start = plain.layout.join(starts | rough_values(declaration))
     theta = np.tile(start, (2, 2, len(directions), 1))
-    theta[..., columns] += np.multiply.outer([[1e7, -1e7], [1e8, -1e8]], directions)
-    plain = replace(declaration, groups=())
-    near, far = plain.log_joint(theta.reshape(-1, len(start))).reshape(2, 2, -1)
+    theta[..., plain.layout.positions(declaration.location)[columns]] += np.multiply.outer(
+        [[1e7, -1e7], [1e8, -1e8]], directions
+    )
+    near, far = log_joint(plain, theta.reshape(-1, len(start))).reshape(2, 2, -1)
     if (level := (np.isfinite(far) & (far > near - 1.02 * np.log(10))).any(axis=0)).any():
         names = listing(declaration.coefficients[column] for column in columns[directions[level.argmax()] != 0])
         raise ModelError(
-            f"{IMPROPER}: under the {declaration.observation.link.name} link the likelihood does not fall fast enough as "
-            f"{names} runs to infinity. Give proper priors, such as the defaults."
+            f"{IMPROPER}: under the {declaration.observation.link.name} link the likelihood does not fall fast "
+            f"enough as {names} runs to infinity. Give proper priors, such as the defaults."
         )
 
 
 def require_rank(declaration: Declaration, columns: Array, consequence: str) -> None:
-    if (dependent := linalg.dependent_columns(declaration.survey.factor(columns))).size:
-        count = declaration.survey.design.count
+    if (dependent := linalg.dependent_columns(data_scales(declaration).factor(columns))).size:
+        count = data_scales(declaration).design.count
         cause = f" (there are {len(columns)} of them and only {count:g} rows)" if count < len(columns) else ""
         raise Unbounded(
-            f"{consequence}: the columns {listing(declaration.coefficients[c] for c in columns[dependent])} are linearly "
-            f"dependent{cause}. Drop one of them, or fit() with proper priors such as the defaults.",
+            f"{consequence}: the columns {listing(declaration.coefficients[c] for c in columns[dependent])} "
+            f"are linearly dependent{cause}. Drop one of them, or fit() with proper priors such as the defaults.",
             columns[dependent].tolist(),
             "their columns are linearly dependent",
         )
@@ -130,10 +159,10 @@ def require_overlap(declaration: Declaration, columns: Array, consequence: str) 
     observation = declaration.observation
     if not (observation.family.discrete or observation.censored):
         return
-    triangle = declaration.survey.factor(columns)
+    triangle = data_scales(declaration).factor(columns)
     basis = linalg.invert_upper(triangle)
 
-    def constraints(rows: Rows, which: Any) -> Array:
+    def constraints(rows: Rows, which: slice | Array) -> Array:
         """Rows c, each of which demands c · direction >= 0."""
         whitened, signs = rows.X[which][:, columns] @ basis, observation.escapes(rows)[which]
         return np.vstack([whitened[signs >= 0], -whitened[signs <= 0]])
@@ -152,7 +181,7 @@ def require_overlap(declaration: Declaration, columns: Array, consequence: str) 
     if np.linalg.norm(gain) < 1e-9:
         return
     weighted = linalg.column_lengths(triangle)[:, None] * basis
-    known.append(weighted[[declaration.priors.supports[c] is not REAL for c in columns]])
+    known.append(weighted[[declaration.fixed_prior.supports[c] is not REAL for c in columns]])
     for _ in range(100):
         direction = _sparsest(np.vstack(known), gain / np.linalg.norm(gain), weighted)
         if direction is None:

@@ -1,14 +1,14 @@
-"""From the priors that a user states, by any key, to one prior for every parameter."""
+"""From the priors that a user states, by any key, to a declaration in which every parameter has one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from bayeslm.declaration import COLUMNS, MEAN, Argument, Declaration, Fixed, Known, Parameter, Predictor, Scaled, Term
 from bayeslm.declaration.data import Data
-from bayeslm.declaration.groups import Group
-from bayeslm.declaration.priors import Block, Priors
+from bayeslm.declaration.fixed import Block
+from bayeslm.declaration.terms import Correlation
 from bayeslm.distributions import (
     LKJ,
     DefaultNormal,
@@ -18,13 +18,13 @@ from bayeslm.distributions import (
     GPrior,
     HalfFlat,
     Joint,
-    JointNormal,
     MvNormal,
     Prior,
     Truncated,
     Univariate,
 )
 from bayeslm.errors import ModelError, listing, suggestion
+from bayeslm.families import CATEGORICAL
 from bayeslm.numerics import Array, linalg
 from bayeslm.numerics.domains import REAL
 from bayeslm.prepare.data_scales import DataScales
@@ -34,52 +34,67 @@ CATCH_ALL = ("slopes", "beta")  # in the order in which they take the coefficien
 
 
 def resolve(
-    stated: Mapping[str, Any], terms: Mapping[str, Sequence[int]], groups: Sequence[Group], defaults: Defaults
-) -> Priors:
-    """Keys are coefficients, terms, "slopes" and "beta" for those that remain, and the other parameters."""
-    coefficients, observation = defaults.coefficients, defaults.observation
-    scale_names = [*observation.extras, *(name for group in groups for name in group.scale_names)]
-    places = {**terms, **{name: [column] for column, name in enumerate(coefficients)}}
+    stated: Mapping[str, Prior],
+    location: Parameter,
+    terms: Mapping[str, Sequence[int]],
+    scaled: Sequence[Term[Scaled]],
+    defaults: Defaults,
+) -> Declaration:
+    """`location` is the mean's coefficients, and `terms` has the positions among them of each term of a formula.
+
+    Keys are coefficients, terms, "slopes" and "beta" for those that remain, and the other parameters.
+    """
+    observation = defaults.observation
+    other_keys = [*observation.extras, *(name for term in scaled for name in term.prior.scales.names)]
+    places = {**terms, **{name: [column] for column, name in enumerate(location.entries)}}
     places.pop("beta", None)  # a column of that name has the coefficient beta[beta]
     for key, prior in stated.items():
-        if key not in places and key not in scale_names and key not in CATCH_ALL:
-            valid = [*dict.fromkeys([*scale_names, *CATCH_ALL, *terms, *coefficients])]
+        if key not in places and key not in other_keys and key not in CATCH_ALL:
+            valid = [*dict.fromkeys([*other_keys, *CATCH_ALL, *terms, *location.entries])]
             raise ModelError(f"No parameter is called {key!r}.{suggestion(key, valid)} Valid keys: {listing(valid)}.")
         if not isinstance(prior, Prior):
             raise ModelError(f"The prior for {key!r} must be a bayeslm prior such as Normal(0, 1); got {prior!r}.")
 
-    by_coefficient = {key: prior for key, prior in stated.items() if key not in scale_names}
-    priors = _coefficients(by_coefficient, places, defaults)
-    joint = priors.joint
-    others: dict[str, Any] = {name: _positive(name, stated[name]) for name in observation.extras if name in stated}
-    if isinstance(joint, JointNormal) and joint.noise is not None:
-        if not observation.is_gaussian or groups or any(priors.own) or priors.terms:
+    by_coefficient = {key: prior for key, prior in stated.items() if key not in other_keys}
+    fixed, default_keys = _coefficients(by_coefficient, places, defaults)
+    extras = {name: _positive(name, stated[name]) for name in observation.extras if name in stated}
+    if (joint := fixed.joint) is not None and joint.noise is not None:
+        if not observation.is_gaussian or scaled or any(fixed.own) or fixed.terms:
             raise ModelError(f"{joint} must cover all coefficients of a Gaussian linear model without group terms.")
-        if "sigma" in stated or "sigma" in observation.fixed:
+        if "sigma" in stated or "sigma" in observation.known:
             raise ModelError(f"{joint} includes a prior on sigma, which is also given in another way. Keep one.")
-        others["sigma"] = joint.noise
+        extras["sigma"] = joint.noise
     if isinstance(joint, GPrior) and joint.root is None:
-        joint = _zellner(joint, coefficients, defaults.data, defaults.survey)
-    if isinstance(joint, Dirichlet) != observation.is_categorical:
-        raise ModelError("Dirichlet is the prior of dirichlet_categorical, and its only one.")
-    given = {*stated, *others}
-    if len(others) < len(observation.extras):
-        others = defaults.of_extras() | others
-    others = {name: others[name] for name in observation.extras}
-    for position, group in enumerate(groups):
-        others |= _group(group, position, stated, defaults)
-        given |= {name for name, block, _ in group.correlations if given & set(group.corr_names(block))}
-    priors = replace(priors, joint=joint, others=others, defaults=priors.defaults | (others.keys() - given))
-    _ = priors.normal  # checks the joint prior's size now
-    return priors
+        fixed = replace(fixed, joint=_zellner(joint, location.entries, defaults.data, defaults.scales))
+    given = {*stated, *extras}
+    if len(extras) < len(observation.extras):
+        extras = defaults.of_extras() | extras
+    _ = fixed.normal  # checks the joint prior's size now
+
+    scaled = [_with_priors(term, stated, defaults) for term in scaled]
+    arguments: dict[str, Argument] = {MEAN: Predictor.of(observation.link, COLUMNS, location, fixed, scaled)}
+    arguments |= {name: Known(value) for name, value in observation.known.items()}
+    arguments |= {name: Parameter.scalar(name).with_prior(extras[name]) for name in observation.extras}
+    declaration = Declaration.of(observation.family, arguments, defaults.data, censored=observation.censored)
+    default_keys |= {each.name for each in declaration.hyperparameters if given.isdisjoint(each.entries)}
+    return replace(declaration, defaults=frozenset(default_keys))
 
 
-def _coefficients(stated: Mapping[str, Prior], places: Mapping[str, Sequence[int]], defaults: Defaults) -> Priors:
+def of_labels(probabilities: Parameter, prior: Dirichlet, data: Data) -> Declaration:
+    """The model whose one parameter is the vector of its labels' probabilities."""
+    declaration = Declaration.of(CATEGORICAL, {MEAN: probabilities.with_prior(prior)}, data)
+    return replace(declaration, categories=tuple(map(str, probabilities.labels[0] or ())))
+
+
+def _coefficients(
+    stated: Mapping[str, Prior], places: Mapping[str, Sequence[int]], defaults: Defaults
+) -> tuple[Fixed, set[str]]:
+    """With the keys under which it is a default."""
     names = defaults.coefficients
     own: list[Univariate | None] = [None] * len(names)
     owner: dict[int, str] = {}
-    joint: Prior | None = None
-    by_term: dict[str, Block] = {}
+    joint: Joint | None = None
+    by_term: dict[str, Block[Joint]] = {}
     for key in [*(key for key in stated if key in places), *(k for k in CATCH_ALL if k in stated and k not in places)]:
         prior = stated[key]
         columns = places[key] if key in places else [c for c in _catch_all(key, defaults) if c not in owner]
@@ -94,7 +109,9 @@ def _coefficients(stated: Mapping[str, Prior], places: Mapping[str, Sequence[int
         elif isinstance(prior, Univariate):
             for column, single in zip(columns, prior.split(len(columns), key)):
                 own[column] = single
-        elif isinstance(prior, Joint | Dirichlet) and joint is None and len(columns):
+        elif isinstance(prior, Dirichlet):
+            raise ModelError("Dirichlet is the prior of dirichlet_categorical, and its only one.")
+        elif isinstance(prior, Joint) and joint is None and len(columns):
             joint = prior
             _require_same_design(prior, columns, len(names))
         else:
@@ -109,17 +126,16 @@ def _coefficients(stated: Mapping[str, Prior], places: Mapping[str, Sequence[int
         default = defaults.of_coefficients(rest)
         if isinstance(default, Univariate):
             own[rest[0]] = default
-            return Priors(tuple(own), None, {}, by_term, frozenset([names[rest[0]]]))
+            return Fixed(tuple(own), None, by_term), {names[rest[0]]}
         joint = default
-    is_default = isinstance(joint, DefaultNormal | DefaultStudentT)
-    return Priors(tuple(own), joint, {}, by_term, frozenset(["beta"] if is_default else []))
+    return Fixed(tuple(own), joint, by_term), {"beta"} if joint is not None and joint.is_default else set()
 
 
 def _catch_all(key: str, defaults: Defaults) -> list[int]:
     """The columns that "slopes" or "beta" may cover. In an array, the intercept is the constant column."""
     columns = list(range(len(defaults.coefficients)))
     if key == "slopes" and columns:
-        constant = defaults.survey.constant(np.array(columns))
+        constant = defaults.scales.constant(np.array(columns))
         if constant is not None and np.count_nonzero(constant) == 1:
             columns.remove(int(np.flatnonzero(constant)[0]))
     return columns
@@ -147,8 +163,8 @@ def _positive(name: str, prior: Prior) -> Univariate:
     return HalfFlat() if isinstance(prior, Flat) else Truncated(prior)
 
 
-def _zellner(prior: GPrior, names: Sequence[str], data: Data, survey: DataScales) -> GPrior:
-    constant = survey.constant(np.arange(len(names)))
+def _zellner(prior: GPrior, names: Sequence[str], data: Data, scales: DataScales) -> GPrior:
+    constant = scales.constant(np.arange(len(names)))
     if constant is None or np.count_nonzero(constant) != 1:
         raise ModelError("GPrior needs an intercept. Keep it in the formula, or add a column of ones.")
     order = np.argsort(constant == 0, kind="stable")
@@ -162,20 +178,23 @@ def _zellner(prior: GPrior, names: Sequence[str], data: Data, survey: DataScales
     return GPrior(prior.g, root)
 
 
-def _group(group: Group, position: int, stated: Mapping[str, Prior], defaults: Defaults) -> dict[str, Prior]:
-    values, correlations = defaults.data.rows("A group term").groups[position].values.copy(), {}
-    for name, block, _ in group.correlations:
-        chosen = {stated[key] for key in group.corr_names(block) if key in stated}
-        if len(chosen) > 1 or not all(isinstance(prior, LKJ) for prior in chosen):
-            raise ModelError(f"The correlations of {group.factor!r} take one prior, LKJ(eta), under the key {name!r}.")
-        if not chosen and group.sd_names[block[0]] not in stated:
-            keep = [group.sd_names[column] in stated for column in block]
-            basis = defaults.group_basis(values[:, block], keep)
-            values[:, block] = values[:, block] @ np.linalg.inv(np.eye(len(block)) if basis is None else basis)
-            chosen = {LKJ(basis=basis)}
-        correlations[name] = chosen.pop() if chosen else LKJ()
-    priors: dict[str, Prior] = {}
-    for name, column in zip(group.sd_names, values.T):
-        given = stated.get(name)
-        priors[name] = _positive(name, given) if given else defaults.of_group_sd(column)
-    return priors | correlations
+def _with_priors(term: Term[Scaled], stated: Mapping[str, Prior], defaults: Defaults) -> Term[Scaled]:
+    values, sds = defaults.data.rows("A group term").designs[term.name].values.copy(), term.prior.sds
+    correlations = []
+    for members, parameter in term.prior.correlations:
+        chosen = [stated[key] for key in parameter.entries if key in stated]
+        prior = chosen[0] if chosen else LKJ()
+        if len(set(chosen)) > 1 or not isinstance(prior, LKJ):
+            raise ModelError(
+                f"The correlations of {term.factor!r} take one prior, LKJ(eta), under the key {parameter.name!r}."
+            )
+        if not chosen and sds[members[0]].name not in stated:
+            prior = LKJ(basis=defaults.group_basis(values[:, members], [sds[k].name in stated for k in members]))
+            if prior.basis is not None:
+                values[:, members] = values[:, members] @ np.linalg.inv(prior.basis)
+        correlations.append(Correlation(members, parameter.with_prior(prior)))
+    sds = tuple(
+        sd.with_prior(_positive(sd.name, stated[sd.name]) if sd.name in stated else defaults.of_group_sd(column))
+        for sd, column in zip(sds, values.T)
+    )
+    return replace(term, prior=Scaled(sds, tuple(correlations)))

@@ -23,19 +23,19 @@ class ResponseScale(NamedTuple):
     unit: float  # of the linear predictor
 
 
-def response_scale(survey: DataScales, data: Data) -> ResponseScale:
-    observation = survey.observation
+def response_scale(scales: DataScales, data: Data) -> ResponseScale:
+    observation = scales.observation
     if observation.is_linear:
-        return ResponseScale(survey.scales, survey.centre, survey.spread)
+        return ResponseScale(scales.of_response, scales.centre, scales.spread)
     with np.errstate(all="ignore"):
         if observation.family.discrete:
-            return _of_counts(survey, data)
-        return _of_measurements(survey, data)
+            return _of_counts(scales, data)
+        return _of_measurements(scales, data)
 
 
-def _of_counts(survey: DataScales, data: Data) -> ResponseScale:
+def _of_counts(scales: DataScales, data: Data) -> ResponseScale:
     """From totals alone, which do not change when rows are split or merged. Half an event keeps them off zero."""
-    observation = survey.observation
+    observation = scales.observation
 
     def totals(rows: Rows) -> Array:
         trials, sizes = rows.option("trials"), observation.sizes(rows)
@@ -46,11 +46,11 @@ def _of_counts(survey: DataScales, data: Data) -> ResponseScale:
     mean = (events + 0.5) / (trials + 1 if observation.family.domain is UNIT else trials)
     eta = observation.link.link(np.array([mean]))
     centre = eta[0] + np.log(trials / size) if observation.is_log else eta[0] - offset / trials
-    return ResponseScale(survey.scales, float(centre), _stable_unit(observation, mean))
+    return ResponseScale(scales.of_response, float(centre), _stable_unit(observation, mean))
 
 
-def _of_measurements(survey: DataScales, data: Data) -> ResponseScale:
-    observation, family, whole = survey.observation, survey.observation.family, data.in_memory
+def _of_measurements(scales: DataScales, data: Data) -> ResponseScale:
+    observation, family, whole = scales.observation, scales.observation.family, data.in_memory
     additive = observation.is_identity and family.domain is REAL
     multiplicative = observation.is_log and family.domain is not UNIT
 
@@ -59,7 +59,7 @@ def _of_measurements(survey: DataScales, data: Data) -> ResponseScale:
         if additive:
             y = y - rows.offset
         elif multiplicative:
-            y = y / np.exp(rows.offset - survey.offset)
+            y = y / np.exp(rows.offset - scales.offset)
         censored, repeats = np.broadcast_to(rows.option("censored"), len(rows)) != 0, rows.repeats
         found = (Tally.of(y[which], None if repeats is None else repeats[which]) for which in (~censored, censored))
         return tuple(found if whole else map(Tally.thinned, found))
@@ -73,14 +73,14 @@ def _of_measurements(survey: DataScales, data: Data) -> ResponseScale:
         mean, sd = both.median, MOST_SD * both.typical_distance
     eta = observation.link.link(np.array([mean, sd]))
     eta = eta[np.isfinite(eta)][:1]  # a Gaussian mean of 0 has no log and no inverse
-    spread = max(sd, survey.known_variance**0.5)
+    spread = max(sd, scales.known_variance**0.5)
     if family.domain is not REAL:
         unit = _stable_unit(observation, mean)
     elif additive:
         unit = spread
     else:  # under a log or an inverse link, a change by more than the mean itself is no longer one unit
         unit = float(min(spread, abs(observation.link.mean(eta)[0])) / np.abs(observation.mean_slope(eta))[0])
-    return ResponseScale(Scales(mean, sd), float(eta[0] if additive else eta[0] - survey.offset), unit)
+    return ResponseScale(Scales(mean, sd), float(eta[0] if additive else eta[0] - scales.offset), unit)
 
 
 def _stable_unit(observation: Observation, mean: float) -> float:

@@ -67,15 +67,15 @@ def table(results: Mapping[str, ModelResult], found: Sequence[Pointwise]) -> Cap
 def _evidences(results: Mapping[str, ModelResult]) -> tuple[dict[str, tuple[float, float]], list[str]]:
     """The log evidence, with its error, of each model that can have a Bayes factor; and why the others have none."""
     for name, result in results.items():
-        if defaults := result.declaration.priors.defaults:
+        if defaults := result.declaration.defaults:
             return {}, [
                 "There are no Bayes factors, since they would depend on the arbitrary width of default priors.",
                 f"To get them, state every prior in every model: {name!r} lacks {listing(sorted(defaults), 6)}.",
             ]
-    zellner = all(isinstance(result.declaration.priors.joint, GPrior) for result in results.values())
+    zellner = all(isinstance(result.declaration.stated_priors().get("beta"), GPrior) for result in results.values())
     found, notes = {}, []
     for name, result in results.items():
-        if not (zellner or result.declaration.priors.proper):
+        if not (zellner or result.declaration.proper):
             notes.append(f"{name!r} has no Bayes factor, since it has an improper prior.")
             continue
         try:

@@ -3,21 +3,24 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayeslm.analytic.marginals import Student
-from bayeslm.classical.maximum import ENDLESS, at_unit_dispersion, deviations, has_dispersion, maximise
-from bayeslm.declaration import Declaration, Observation, Rows
+from bayeslm.classical.maximum import ENDLESS, deviations, has_dispersion, maximise, unit_deviance
+from bayeslm.declaration import Declaration, Layout
 from bayeslm.errors import ModelError
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, Seed, interval_levels, linalg
-from bayeslm.numerics.domains import REAL
 from bayeslm.results import checks, text
-from bayeslm.results.prediction import spread_out
+from bayeslm.results.new_rows import spread_out
+from bayeslm.sampling.regression import Regression
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +47,7 @@ class Estimate:
 
     @classmethod
     def of(cls, declaration: Declaration, reader: Reader) -> Self:
-        if declaration.groups or declaration.observation.is_categorical:
+        if not Regression.applies(declaration):
             raise ModelError("mle() is for models without group terms or labels as the response. Use fit().mode.")
         found = maximise(declaration)
         if found.caveat:
@@ -56,7 +59,7 @@ class Estimate:
 
     @property
     def coef(self) -> pd.Series:
-        return self._series(self._theta[: len(self._factor)], "coef")
+        return self._series(self._declaration.beta(self._theta), "coef")
 
     @property
     def se(self) -> pd.Series:
@@ -69,8 +72,9 @@ class Estimate:
     @property
     def extras(self) -> pd.Series:
         """The maximum likelihood values of sigma, alpha and the like."""
-        values = self._theta[len(self._factor) :]
-        return pd.Series(np.where(values == ENDLESS, np.inf, values), list(self._declaration.observation.extras))
+        plain = Layout(self._declaration.hyperparameters)
+        values = self._declaration.layout.take(self._theta, *plain)
+        return pd.Series(np.where(values == ENDLESS, np.inf, values), plain.names)
 
     @property
     def aic(self) -> float:
@@ -81,8 +85,8 @@ class Estimate:
         """Twice the log likelihood's shortfall from the saturated model's, at unit dispersion."""
         if self._declaration.observation.is_linear:
             return float(self._declaration.data.gaussian_summary.factor()[-1, -1] ** 2)
-        observation, theta = self._declaration.observation, self._theta
-        return float(self._declaration.data.total(lambda rows: rows.total(_unit_deviance(observation, theta, rows))))
+        declaration, theta = self._declaration, self._theta
+        return float(self._declaration.data.total(lambda rows: rows.total(unit_deviance(declaration, theta, rows))))
 
     @property
     def _df(self) -> float:
@@ -98,15 +102,15 @@ class Estimate:
         p_value = 2 * special.stdtr(self._df, -(self.coef / self.se).abs())
         return pd.concat([self.coef, self.se, self.conf_int(prob), p_value.rename("p_value")], axis=1)
 
-    def predict(self, new: Any = None, *, prob: float = 0.9, **row_options: Any) -> pd.DataFrame:
+    def predict(self, new: object = None, *, prob: float = 0.9, **row_options: object) -> pd.DataFrame:
         """Forecasts: `mean`, its confidence interval `mean_lower` to `mean_upper` and, for Gaussian linear models,
         the prediction interval `lower` to `upper` for a new observation, with its standard error `sd`."""
         observation, levels = self._declaration.observation, interval_levels(prob)[:, None]
-        if new is None and not row_options and self._declaration.variable == "beta":
+        if new is None and not row_options and self._declaration.is_regression:
             rows, table = self._declaration.data.rows("Prediction for the fitted rows"), None
         else:
             rows, table, _ = self._reader.read(() if new is None else (new,), row_options, "predict")
-        eta, se = rows.predictor(self.coef.to_numpy()[None])[0], np.linalg.norm(rows.X @ self._factor, axis=1)
+        eta, se = rows.fixed_part(self.coef.to_numpy()), np.linalg.norm(rows.X @ self._factor, axis=1)
         means = observation.mean(np.vstack([eta, Student(eta, se, self._df).ppf(levels)])) * rows.option("trials")
         if np.isnan(means[0]).any():
             warnings.warn("Some forecasts lie outside the family's range, and are nan.", stacklevel=2)
@@ -124,16 +128,16 @@ class Estimate:
         """Of one repeat of each row: "deviance", "pearson" or "response". Correlated noise is whitened first."""
         if kind not in ("deviance", "pearson", "response"):
             raise ModelError(f"kind must be 'deviance', 'pearson' or 'response'; got {kind!r}.")
-        observation, rows = self._declaration.observation, self._declaration.data.rows("A residual check")
+        declaration, rows = self._declaration, self._declaration.data.rows("A residual check")
         with np.errstate(all="ignore"):
-            values, variance = deviations(observation, self._theta, rows)
+            values, variance = deviations(declaration, self._theta, rows)
             if kind != "response" and rows.noise_cov is not None:
                 values = linalg.whitener(rows.noise_cov) @ values
             elif kind == "pearson":
                 values = values / np.sqrt(variance)
             elif kind == "deviance":
                 sign = np.where(rows.option("censored"), 1, np.sign(values))
-                values = sign * np.sqrt(_unit_deviance(observation, self._theta, rows))
+                values = sign * np.sqrt(unit_deviance(declaration, self._theta, rows))
         return pd.Series(values, rows.index, name=f"{kind} residual")
 
     def normality(self, *, seed: Seed = 0) -> checks.Normality:
@@ -143,7 +147,7 @@ class Estimate:
             np.repeat(self.residuals().to_numpy(), np.asarray(rows.option("freq_weights"), dtype=int)), seed
         )
 
-    def plot_residuals(self) -> Any:
+    def plot_residuals(self) -> "Figure":
         """A Figure with the standardised deviance residuals against the fitted values, and their Normal QQ plot."""
         from bayeslm.results import plots
 
@@ -163,16 +167,3 @@ class Estimate:
 
     def _repr_html_(self) -> str:
         return text.html_table(self._headline(), self.summary())
-
-
-def _unit_deviance(observation: Observation, theta: Array, rows: Rows) -> Array:
-    domain = observation.family.domain
-    with np.errstate(all="ignore"):
-        eta, parameters = at_unit_dispersion(observation, theta, rows)
-        best = domain.free(rows.y / rows.option("trials"))[None]
-        if domain is not REAL:
-            best = np.clip(best, -700, 700)
-            for step in () if observation.family.dispersion_form else 32 * 0.5 ** np.arange(45):
-                best += step * np.sign(observation.family.score(rows.y, best, **parameters))  # the best mean is not y
-        saturated = np.where(rows.option("censored"), 0, observation.kernel(rows, best, parameters))
-        return np.maximum(2 * (saturated - observation.kernel(rows, observation.stable(eta), parameters)), 0)[0]

@@ -2,19 +2,19 @@
 
 import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslm.contract import ModelResult
 from bayeslm.declaration import Declaration, Rows
-from bayeslm.declaration.names import variable_name
+from bayeslm.density import joint
 from bayeslm.density.simulate import prior_draws
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, limits
+from bayeslm.ppl.variables import free_values, standard_name
 from bayeslm.results.row_groups import SAMPLE_DIMS, RowGroups, Variables
-from bayeslm.sampling.sampled import Sampled
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,24 +22,14 @@ if TYPE_CHECKING:
 PRIOR_DRAWS = 1000
 
 
-def as_chains(result: ModelResult, draws: int, rng: np.random.Generator) -> Array:
-    """(4, draws / 4, size). A sampled posterior is thinned evenly, pair by pair."""
-    length = -(-draws // 4)
-    if not isinstance(result, Sampled):
-        limits.check_draws(draws, len(result.declaration.names), "parameters")
-        return result.draw(4 * length, rng).reshape(4, length, -1)
-    if length > (held := result.chains.shape[1]):
-        raise ModelError(f"This posterior holds {4 * held} draws, not {draws}. Fit again with draws={draws}.")
-    return result.chains if length == held else result.chains[:, np.arange(length) * held // length]
-
-
-def chains_of(declaration: Declaration, tree: Any) -> Array:
+def chains_of(declaration: Declaration, tree: "xr.DataTree") -> Array:
     """The rows theta (chain, draw, size) in a tree with this model's names."""
-    found = (tree["posterior"][variable.name].to_numpy() for variable in declaration.variables)
-    return np.concatenate([values.reshape(*values.shape[:2], -1) for values in found], axis=2)
+    variables = declaration.layout.variables
+    values = {name: tree["posterior"][name].to_numpy() for name in variables.parameters}
+    return variables.join(values, next(iter(values.values())).shape[:2])
 
 
-def read_netcdf(path: str | os.PathLike[str]) -> Any:
+def read_netcdf(path: str | os.PathLike[str]) -> "xr.DataTree":
     import xarray as xr
 
     with open(path, "rb") as file:  # a file object, so that a path is never taken for a URL
@@ -51,43 +41,38 @@ def read_netcdf(path: str | os.PathLike[str]) -> Any:
             ) from None
 
 
-def _dataset(variables: Variables, coords: dict[str, Any]) -> "xr.Dataset":
+def _dataset(variables: Variables, coords: Mapping[str, Sequence[Hashable]]) -> "xr.Dataset":
     import xarray as xr
 
     sizes = {dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape)}
-    coords = {dim: coords.get(dim, np.arange(size)) for dim, size in sizes.items()}
+    axes = {dim: coords.get(dim, np.arange(size)) for dim, size in sizes.items()}
     sample_dims = [dim for dim in SAMPLE_DIMS if dim in sizes]
     return xr.Dataset(
-        variables, coords, {"inference_library": "bayeslm"} | ({"sample_dims": sample_dims} if sample_dims else {})
+        variables, axes, {"inference_library": "bayeslm"} | ({"sample_dims": sample_dims} if sample_dims else {})
     )
 
 
 def parameters(declaration: Declaration, chains: Array) -> "xr.Dataset":
+    layout = declaration.layout.variables
     variables: Variables = {
-        name: (("chain", "draw", dim), chains[:, :, place].copy())
-        if dim
-        else (("chain", "draw"), chains[:, :, place.start].copy())
-        for name, place, dim, _ in declaration.variables
+        name: ((*SAMPLE_DIMS, *layout[name].dims), x.copy()) for name, x in layout.split(chains).items()
     }
-    return _dataset(
-        variables, {variable.dim: list(variable.labels) for variable in declaration.variables if variable.dim}
-    )
+    return _dataset(variables, layout.coords)
 
 
 def _posterior(declaration: Declaration, chains: Array) -> "xr.Dataset":
     """The parameters, and the PyMC model's other free variables, without which PyMC would draw them from the prior."""
     found = parameters(declaration, chains)
-    if not declaration.groups:
+    if not declaration.scaled_terms:
         return found
-    from bayeslm.ppl.build import free_values
 
-    levels = {variable_name(f"z({name})"): (group.dim,) for group in declaration.groups for name in group.effect_names}
+    levels = {standard_name(each): each.dims for term in declaration.scaled_terms for each in term.coefficients}
     others: Variables = {}
     for name, values in free_values(declaration, chains.reshape(-1, chains.shape[2]))[0].items():
         if name not in found:
             dims = levels.get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 1)))
             others[name] = (*SAMPLE_DIMS, *dims), values.reshape(*chains.shape[:2], *values.shape[1:])
-    return found.merge(_dataset(others, {group.dim: list(group.levels) for group in declaration.groups}))
+    return found.merge(_dataset(others, declaration.layout.coords))
 
 
 def tree(
@@ -102,15 +87,14 @@ def tree(
     import xarray as xr
 
     theta, shape = chains.reshape(-1, chains.shape[2]), chains.shape[:2]
-    log_priors = declaration.log_priors(theta)
-    if not declaration.coefficients:
-        del log_priors["beta"]
+    log_priors = joint.log_priors(declaration, theta)
+
     groups = {
         "posterior": _posterior(declaration, chains),
         "log_prior": _dataset({name: (SAMPLE_DIMS, values.reshape(shape)) for name, values in log_priors.items()}, {}),
     }
     prior = None
-    if declaration.priors.proper and (declaration.data.in_memory or not declaration.observation.bounded):
+    if declaration.proper and (declaration.data.in_memory or not declaration.observation.bounded):
         try:
             prior = prior_draws(declaration, min(len(theta), PRIOR_DRAWS), rng)[None]
             groups["prior"] = parameters(declaration, prior)
@@ -130,12 +114,10 @@ def tree(
         "log_likelihood": by_row.log_likelihood(chains),
         "posterior_predictive": by_row.predictive(chains, rng),
         "prior_predictive": {} if prior is None else by_row.predictive(prior, rng),
-        "expected": by_row.expected(chains) if declaration.variable == "beta" else {},
+        "expected": by_row.expected(chains) if declaration.is_regression else {},
         "constant_data": by_row.constants(),
     }
-    groups |= {
-        name: _dataset(each, {"coef": list(declaration.coefficients)}) for name, each in variables.items() if each
-    }
+    groups |= {name: _dataset(each, declaration.layout.coords) for name, each in variables.items() if each}
     return xr.DataTree.from_dict(groups)
 
 

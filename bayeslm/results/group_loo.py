@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import ModelResult, Rule
 from bayeslm.declaration import Data, Declaration
 from bayeslm.declaration.data import Absent
 from bayeslm.errors import DataError, FitError, ModelError
@@ -54,15 +54,15 @@ class Folds:
 
 
 def holds_column(declaration: Declaration, reader: Reader, by: object) -> bool:
-    return isinstance(by, str) and declaration.variable == "beta" and by in Columns.of(declaration, reader).values
+    return isinstance(by, str) and declaration.is_regression and by in Columns(declaration, reader).values
 
 
 def _used_column(declaration: Declaration, reader: Reader, name: str) -> Array:
     try:
-        columns = Columns.of(declaration, reader)
+        columns = Columns(declaration, reader)
         columns.require(name)
     except ModelError as error:
-        known = f"{error} " if declaration.variable == "beta" else ""
+        known = f"{error} " if declaration.is_regression else ""
         raise ModelError(f"{known}A model keeps no other column, so pass its values: by=frame[{name!r}].") from None
     return columns.values[name]
 
@@ -124,13 +124,13 @@ def _better(estimate: tuple[float, float], whole: ModelResult, others: ModelResu
     return (first - second, error) if error < estimate[1] else estimate
 
 
-def _exactly(result: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:
+def _exactly(result: Rule, folds: Folds, refit: Refit) -> loo.Pointwise:
     """p(group | others) is the evidence of all rows over that of the others."""
     declaration, rows, count = result.declaration, result.declaration.data.rows(""), len(folds.labels)
     whole, elpd, fitted = result.log_evidence[0], np.empty(count), np.full(count, np.nan)
 
     def evidence(statistic: object) -> float:
-        return type(result)(
+        return result.with_declaration(
             replace(declaration, data=Data([Absent()], {result.statistic_name: statistic}))
         ).log_evidence[0]
 
@@ -138,7 +138,7 @@ def _exactly(result: Exact, folds: Folds, refit: Refit) -> loo.Pointwise:
         if rows.noise_cov is None:
             total = declaration.data.statistic(result.statistic_name, result.statistic)
             fitted[:] = [evidence(total + result.statistic(rows[members])) - whole for members in folds.members]
-        if rows.noise_cov is None and declaration.priors.proper:
+        if rows.noise_cov is None and declaration.proper:
             statistics = [result.statistic(rows[members]) for members in folds.members]
             others = (evidence(statistic) for statistic in _all_but_each(statistics))
         else:  # the other rows must be seen, to check that they leave a proper posterior

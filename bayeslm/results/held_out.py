@@ -7,8 +7,10 @@ from typing import Self
 import numpy as np
 
 from bayeslm.declaration import Declaration, Rows
-from bayeslm.declaration.groups import small_solve
+from bayeslm.density import responses
+from bayeslm.density.joint import family_keywords, linear_predictor, log_likelihood
 from bayeslm.numerics import Array, parallel
+from bayeslm.numerics.batched import small_solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class HeldOut:
         for whole, part in zip(everything.groups, rows.groups):
             levels, counts = np.unique(part.level, return_counts=True)
             own_levels.append(levels[counts == np.bincount(whole.level)[levels]])
-        eta = declaration.predictor(rows, theta[:: len(theta) // 200 + 1])  # q needs only rough moments
+        eta = linear_predictor(declaration, rows, theta[:: len(theta) // 200 + 1])  # q needs only rough moments
         return cls(declaration, members, rows, own_levels, eta.mean(axis=0), eta.std(axis=0))
 
     @property
@@ -48,11 +50,11 @@ class HeldOut:
         if rows.noise_cov is not None:
             everything = declaration.data.rows("")
             others = everything[np.setdiff1d(np.arange(len(everything)), self.members)]
-            return (declaration.log_likelihood(everything, theta) - declaration.log_likelihood(others, theta))[:, 0]
+            return (log_likelihood(declaration, everything, theta) - log_likelihood(declaration, others, theta))[:, 0]
         if not self.has_own_effects:
             spans = parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows))
             return np.concatenate(
-                parallel.each(lambda span: rows.total(declaration.log_likelihood(rows, theta[span])), spans)
+                parallel.each(lambda span: rows.total(log_likelihood(declaration, rows, theta[span])), spans)
             )
         size = self._design.shape[1]
         noise = None if rng is None else rng.standard_normal((len(theta), size))
@@ -73,11 +75,10 @@ class HeldOut:
     def _loadings_and_effects(self, theta: Array) -> tuple[Array, Array]:
         """What the standardised effects multiply (m, n, d), and their values (m, d) in these draws."""
         declaration, loadings, standard, at = self.declaration, [], [], 0
-        for group, place, effects, levels in zip(
-            declaration.groups, declaration.scale_places, declaration.effects(theta), self.own_levels
-        ):
-            factor, width = group.cholesky(theta[:, place]), len(levels) * len(group.columns)
-            design = self._design[:, at : at + width].reshape(-1, len(group.columns))
+        for group, levels in zip(declaration.groups, self.own_levels):
+            effects = declaration.effects(group, theta)
+            factor, width = declaration.cholesky(group, theta), len(levels) * len(group.coefficients)
+            design = self._design[:, at : at + width].reshape(-1, len(group.coefficients))
             loadings.append((design @ factor).reshape(len(theta), len(self.rows), width))
             standard.append(small_solve(factor, effects[:, :, levels]).mT.reshape(len(theta), width))
             at += width
@@ -86,7 +87,7 @@ class HeldOut:
     def _with_effects(self, theta: Array, noise: Array | None) -> Array:
         declaration, rows = self.declaration, self.rows
         loadings, z = self._loadings_and_effects(theta)
-        rest = declaration.predictor(rows, theta) - np.matvec(loadings, z)
+        rest = linear_predictor(declaration, rows, theta) - np.matvec(loadings, z)
         score, curvature = self._quadratic(theta)
         precision = np.eye(z.shape[1]) + (loadings.mT * curvature[:, None]) @ loadings
         pull = np.matvec(loadings.mT, score + curvature * (self.centre - rest))
@@ -96,16 +97,18 @@ class HeldOut:
             noise = np.matvec(root.mT, z) - whitened_mean
         else:
             z = np.linalg.solve(root.mT, (whitened_mean + noise)[:, :, None])[:, :, 0]
-        likelihood = declaration.observation.log_density(rows, rest + np.matvec(loadings, z), declaration.extras(theta))
+        likelihood = responses.log_density(
+            declaration.observation, rows, rest + np.matvec(loadings, z), family_keywords(declaration, rows, theta)
+        )
         log_q = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1) - np.vecdot(noise, noise) / 2
         return rows.total(likelihood) - np.vecdot(z, z) / 2 - log_q
 
     def _quadratic(self, theta: Array) -> tuple[Array, Array]:
         """Each row's score and curvature (m, n) at `centre`, from its scores one sd to either side."""
         observation, rows = self.declaration.observation, self.rows
-        parameters = observation.parameters(rows, self.declaration.extras(theta))
+        parameters = family_keywords(self.declaration, rows, theta)
         sides = (np.tile(self.centre + side * self.spread, (len(theta), 1)) for side in (-1, 1))
-        below, above = (observation.score(rows, eta, observation.stable(eta), parameters) for eta in sides)
+        below, above = (responses.score(observation, rows, eta, observation.stable(eta), parameters) for eta in sides)
         score, curvature = (below + above) / 2, np.maximum((below - above) / (2 * self.spread), 0)
         repeats = rows.option("freq_weights")
         usable = np.isfinite(score) & np.isfinite(curvature)  # not where a side is outside the family's range

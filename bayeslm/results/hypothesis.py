@@ -8,8 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayeslm.analytic.combinations import draw_combinations
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import Exact, Result
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.numerics import Array
 
@@ -18,15 +17,15 @@ LONGEST_STATEMENT = 10_000
 MOST_COMPARISONS = 20  # their joint draws take memory, and no hypothesis that a person writes has more
 
 
-def probability(result: ModelResult, statement: str, draws: Callable[[], Array], rng: np.random.Generator) -> float:
-    forms = _linear_forms(statement, result.declaration.names)
+def probability(result: Result, statement: str, draws: Callable[[], Array], rng: np.random.Generator) -> float:
+    forms = _linear_forms(statement, result.layout.names)
     weights, constants = forms[:, :-1], forms[:, -1]
     if result.exact is None:
         combinations = draws() @ weights.T
     elif (found := _closed_form(result.exact, weights, constants)) is not None:
         return found
     else:
-        combinations = draw_combinations(result.exact, weights, EXACT_DRAWS, rng)
+        combinations = result.exact.draw_combinations(weights, EXACT_DRAWS, rng)
     return float(np.mean((combinations + constants > 0).all(axis=1)))
 
 
@@ -42,8 +41,7 @@ def _closed_form(result: Exact, weights: Array, constants: Array) -> float | Non
         low, high = bounds[multiples > 0].max(initial=-np.inf), bounds[multiples < 0].min()
         if low >= high:
             return 0.0
-        on_beta = result.declaration.beta(direction[None])
-        if np.count_nonzero(on_beta) == np.count_nonzero(direction) and (known := result.linear(on_beta)) is not None:
+        if (known := result.combinations(direction[None])) is not None:
             below = known.cdf(np.array([[low], [high]]))[:, 0]
         elif np.count_nonzero(direction) == 1:
             below = np.array([_cdf(result, largest, end) for end in sorted(direction[largest] * np.array([low, high]))])
@@ -53,7 +51,7 @@ def _closed_form(result: Exact, weights: Array, constants: Array) -> float | Non
 
 
 def _cdf(result: Exact, position: np.intp, x: float) -> float:
-    return float(x > 0 if np.isinf(x) else result.marginals.cdf(np.full(len(result.declaration.names), x))[position])
+    return float(x > 0 if np.isinf(x) else result.marginals.cdf(np.full(len(result.layout.names), x))[position])
 
 
 def _linear_forms(statement: str, names: list[str]) -> Array:

@@ -7,10 +7,12 @@ from scipy import special
 
 from bayeslm.classical.maximum import Maximum, has_dispersion, maximise
 from bayeslm.contract import ModelResult
-from bayeslm.declaration import Declaration
-from bayeslm.distributions import Beta, DefaultNormal, Dirichlet, JointNormal, Normal, Univariate
+from bayeslm.declaration import MEAN, Declaration
+from bayeslm.density.joint import noise_sd
+from bayeslm.distributions import Univariate
 from bayeslm.errors import FitError, ModelError, listing
 from bayeslm.numerics import Array
+from bayeslm.prepare.data_scales import data_scales
 from bayeslm.prepare.propriety import Unbounded
 
 FALSE_ALARMS = 0.002  # the chance of a conflict line, over all parameters, if the truth is drawn from the priors
@@ -36,13 +38,16 @@ class DataAlone(NamedTuple):
 
     @classmethod
     def of(cls, declaration: Declaration, maximum: Maximum, spreads: Array) -> Self:
-        estimates, errors = maximum.theta[: len(maximum.factor)], np.linalg.norm(maximum.factor, axis=1)
+        estimates, errors = (
+            maximum.layout.take(maximum.theta, declaration.location),
+            np.linalg.norm(maximum.factor, axis=1),
+        )
         if not declaration.groups:
             return cls(estimates, errors, maximum.df_resid if has_dispersion(declaration.observation) else np.inf)
         # The maximum ignores the groups. At worst, all rows of a level tell no more than one of them.
         levels = min(len(group.levels) for group in declaration.groups)
-        errors = errors * np.sqrt(declaration.survey.design.count / levels)
-        return cls(estimates, np.maximum(errors, spreads[: len(errors)]), levels - 1)
+        errors = errors * np.sqrt(data_scales(declaration).design.count / levels)
+        return cls(estimates, np.maximum(errors, declaration.beta(spreads)), levels - 1)
 
     def words(self, position: int) -> str:
         return f"the data alone say {self.estimates[position]:.3g} ± {self.errors[position]:.2g}"
@@ -52,7 +57,7 @@ def remarks(result: ModelResult) -> list[str]:
     """At most one line on conflicts and one on coefficients that the data do not bound. Most fits get none."""
     declaration, lines, alone = result.declaration, [], None
     with np.errstate(all="ignore"):
-        low, median, high = result.quantile(ONE_SD)[:, : len(declaration.population)]
+        low, median, high = result.quantile(ONE_SD)
         stated, spreads = _stated_marginals(declaration, median), (high - low) / 2
         try:
             if _priors_may_matter(declaration, spreads) and not (maximum := maximise(declaration)).on_edge:
@@ -63,11 +68,12 @@ def remarks(result: ModelResult) -> list[str]:
             pass
         checks = [] if alone is None else _from_likelihood(declaration, alone, stated)
         checks += [
-            _from_posterior(declaration.names[k], prior, low[k], median[k], high[k]) for k, prior in stated.items()
+            _from_posterior(declaration.layout.names[k], prior, low[k], median[k], high[k])
+            for k, prior in stated.items()
         ]
         conflicts = _beyond_chance(checks)
         if not conflicts and alone is not None and not declaration.groups:
-            conflicts = _beyond_chance(_overruled(declaration, alone, median))
+            conflicts = _beyond_chance(_overruled(declaration, alone, declaration.beta(median)))
     return [_conflict_line(declaration, conflicts), *lines] if conflicts else lines
 
 
@@ -77,36 +83,36 @@ def _beyond_chance(checks: list[Conflict]) -> list[Conflict]:
 
 def _stated_marginals(declaration: Declaration, median: Array) -> dict[int, Univariate]:
     """The proper priors that the user stated, for each parameter on its own, by its position."""
-    priors, part = declaration.priors, declaration.priors.normal
-    by_name = dict(zip(declaration.coefficients, priors.own)) | priors.others
-    if isinstance(priors.joint, Dirichlet) and not priors.defaults:
-        by_name |= {
-            name: Beta(a, priors.joint.a.sum() - a) for name, a in zip(declaration.coefficients, priors.joint.a)
-        }
-    for columns, prior in priors.joint_blocks:
-        if isinstance(prior, JointNormal) and not isinstance(prior, DefaultNormal):
-            root, mean = prior.whitening(len(columns))
-            informed = root.any(axis=0)
-            sds = np.linalg.norm(np.linalg.inv(root[:, informed]), axis=1) * (median[-1] if part.scaled else 1.0)
-            by_name |= {
-                declaration.names[k]: Normal(mu, sd) for k, mu, sd in zip(columns[informed], mean[informed], sds)
-            }
+    found = marginal_priors(declaration, noise_sd(declaration, median[None])[0])
+    defaults = {
+        entry for each in declaration.hyperparameters if each.name in declaration.defaults for entry in each.entries
+    }
     return {
-        position: prior
-        for position, name in enumerate(declaration.population)
-        if isinstance(prior := by_name.get(name), Univariate) and prior.proper and name not in priors.defaults
+        k: prior for k, prior in found.items() if declaration.layout.names[k] not in defaults | declaration.defaults
+    }
+
+
+def marginal_priors(declaration: Declaration, sigma: float) -> dict[int, Univariate]:
+    """By position: those that are proper, and could have been stated on their own."""
+    by_parameter = [(each.coefficients, each.fixed.prior.marginals(sigma)) for each in declaration.predictors.values()]
+    by_parameter += [(each, each.given_prior.marginals(each.size)) for each in declaration.hyperparameters]
+    return {
+        int(position): prior
+        for parameter, priors in by_parameter
+        for position, prior in zip(declaration.layout.positions(parameter), priors)
+        if prior is not None and prior.proper
     }
 
 
 def _priors_may_matter(declaration: Declaration, spreads: Array) -> bool:
     """If not, the posterior tells all, and a large fit is printed without a pass over its rows."""
-    priors, size = declaration.priors, len(declaration.coefficients)
-    if declaration.observation.is_categorical or not 0 < size <= MOST_COEFFICIENTS:
+    if MEAN not in declaration.predictors or not 0 < declaration.location.size <= MOST_COEFFICIENTS:
         return False
-    widths = np.array([0.0 if prior is None else prior.width for prior in priors.own])
-    if priors.student is not None:
-        widths[priors.joint_columns] = priors.student.scale
-    return declaration.observation.is_linear or bool(np.any(spreads[:size] > NARROWED * widths))
+    fixed = declaration.fixed_prior
+    widths = np.array([0.0 if prior is None else prior.width for prior in fixed.own])
+    for columns, prior in fixed.joint_blocks:
+        widths[columns] = prior.widths
+    return declaration.observation.is_linear or bool(np.any(declaration.beta(spreads) > NARROWED * widths))
 
 
 def _from_posterior(name: str, prior: Univariate, low: float, median: float, high: float) -> Conflict:
@@ -133,19 +139,19 @@ def _from_likelihood(declaration: Declaration, alone: DataAlone, stated: dict[in
         gaps = (estimates[k] - stated[k].frozen().ppf(special.ndtr(scores))) / errors[k]
         tail = min(special.stdtr(df, gaps) @ weights, special.stdtr(df, -gaps) @ weights)
         evidence = f"{alone.words(k)}, but its prior is {stated[k]}"
-        found.append(Conflict(-special.ndtri(tail), declaration.names[k], evidence))
+        found.append(Conflict(-special.ndtri(tail), declaration.layout.names[k], evidence))
     return found
 
 
 def _overruled(declaration: Declaration, alone: DataAlone, median: Array) -> list[Conflict]:
     """To lie far out in a default prior is no fault, since its tails are heavy. To be moved far by it is."""
     estimates, errors, df = alone
-    is_default = np.array([name in declaration.priors.defaults for name in declaration.coefficients])
-    is_default[declaration.priors.joint_columns] = "beta" in declaration.priors.defaults
+    is_default = np.array([name in declaration.defaults for name in declaration.coefficients])
+    is_default[declaration.fixed_prior.joint_columns] = "beta" in declaration.defaults
     return [
         Conflict(
             -special.ndtri(special.stdtr(df, -abs(median[k] - estimates[k]) / errors[k])),
-            declaration.names[k],
+            declaration.layout.names[k],
             f"{alone.words(k)}, but the priors move it to {median[k]:.3g}",
         )
         for k in np.flatnonzero(is_default).tolist()
@@ -159,8 +165,9 @@ def _conflict_line(declaration: Declaration, conflicts: list[Conflict]) -> str:
         line += f" So they do on {listing(others, MOST_NAMED)}."
     if (
         first == "Intercept"
-        and len(declaration.priors.own) > 1
-        and declaration.priors.own[0] == declaration.priors.own[1]
+        and declaration.is_regression
+        and len(declaration.fixed_prior.own) > 1
+        and declaration.fixed_prior.own[0] == declaration.fixed_prior.own[1]
     ):
         line += " The key 'beta' includes the intercept, and 'slopes' does not."
     return line

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import ModelResult
 from bayeslm.declaration import Declaration, Rows
+from bayeslm.density.joint import linear_predictor, log_likelihood, noise_sd
 from bayeslm.numerics import LOG_2PI, Array, diagnostics, log_mean_exp
 from bayeslm.results.prediction import exact_width, in_blocks
 
@@ -56,12 +57,12 @@ def pointwise(result: ModelResult, chains: Callable[[], Array]) -> Pointwise:
     declaration = result.declaration
     rows = declaration.data.rows("loo()")
     repeats = np.ones(len(rows)) if rows.repeats is None else rows.repeats
-    if isinstance(result, Exact) and result.method == "conjugate":
+    if (exact := result.exact) is not None and (leave_one_out := exact.leave_one_out) is not None:
 
         def both(block: Rows) -> Array:
-            return np.array([result.leave_one_out(block), result.log_predictive(block)])
+            return np.array([leave_one_out(block), exact.log_predictive(block)])
 
-        elpd, fitted = both(rows) if rows.noise_cov is not None else in_blocks(both, rows, exact_width(result))
+        elpd, fitted = both(rows) if rows.noise_cov is not None else in_blocks(both, rows, exact_width(exact))
         return Pointwise(elpd, fitted, None, repeats, 0)
     drawn = chains()
     theta, tail = drawn.reshape(-1, drawn.shape[2]), tail_length(drawn)
@@ -69,7 +70,7 @@ def pointwise(result: ModelResult, chains: Callable[[], Array]) -> Pointwise:
         elpd, fitted, shape = smoothed(_given_the_others(declaration, rows, theta).T.copy(), tail)
     else:
         elpd, fitted, shape = in_blocks(
-            lambda block: smoothed(declaration.log_likelihood(block, theta).T.copy(), tail), rows, len(theta)
+            lambda block: smoothed(log_likelihood(declaration, block, theta).T.copy(), tail), rows, len(theta)
         )
     return Pointwise(elpd, fitted, shape, repeats, len(theta))
 
@@ -77,8 +78,8 @@ def pointwise(result: ModelResult, chains: Callable[[], Array]) -> Pointwise:
 def _given_the_others(declaration: Declaration, rows: Rows, theta: Array) -> Array:
     """log p(y_i | other rows, theta) under correlated noise."""
     inverse = np.linalg.inv(np.asarray(rows.noise_cov))
-    variance = (declaration.extras(theta) ** 2 if declaration.observation.extras else 1.0) / inverse.diagonal()
-    surprise = (rows.y - declaration.predictor(rows, theta)) @ inverse / inverse.diagonal()
+    variance = noise_sd(declaration, theta)[:, None] ** 2 / inverse.diagonal()
+    surprise = (rows.y - linear_predictor(declaration, rows, theta)) @ inverse / inverse.diagonal()
     return -0.5 * (surprise**2 / variance + np.log(variance) + LOG_2PI)
 
 

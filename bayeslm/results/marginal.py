@@ -17,7 +17,7 @@ FINEST = 1000  # steps to one sd; under a larger sd the link is a step function,
 
 def covariances(declaration: Declaration, theta: Array) -> Array:
     """Each factor's covariance of effects, flattened and side by side: (m, Σ q²)."""
-    factors = [group.cholesky(theta[:, place]) for group, place in zip(declaration.groups, declaration.scale_places)]
+    factors = [declaration.cholesky(group, theta) for group in declaration.groups]
     return np.hstack([(factor @ factor.mT).reshape(len(theta), -1) for factor in factors])
 
 
@@ -28,7 +28,7 @@ def products(values: Sequence[Array], others: Sequence[Array]) -> Array:
 
 def can_integrate(observation: Observation) -> bool:
     """Not under a link that has a boundary or a pole, which some Normal effects would pass."""
-    return observation.is_identity or not (observation.bounded or observation.link.name == "inverse")
+    return observation.is_identity or not (observation.bounded or observation.link.has_pole)
 
 
 def mean(observation: Observation, eta: Array, variance: Array | None) -> Array:

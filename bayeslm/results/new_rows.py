@@ -42,17 +42,17 @@ class NewRows:
             )
         if any(map(is_partitioned, data)):
             raise ModelError("Only predict() takes partitioned rows. Use map_partitions, or compute() a part of them.")
-        if purpose == "predict" and not data and declaration.variable == "beta":
+        if purpose == "predict" and not data and declaration.is_regression:
             if given := [name for name, value in options.items() if value is not None]:
                 raise ModelError(
                     f"{given[0]}= describes new rows. Pass them too, as in predict(frame, {given[0]}=...)."
                 )
             rows = declaration.data.rows("Prediction for the fitted rows")
-            return cls(rows if groups else replace(rows, groups=()), None, declaration, declaration)
-        if declaration.groups and not groups:
-            reader = replace(reader, population_only=True)  # type: ignore[call-arg]
+            return cls(rows if groups else rows.with_groups([]), None, declaration, declaration)
+        if not groups:
+            reader = reader.without_groups()
         rows, table, reader = reader.read(data, options, purpose)
-        return cls(rows, table, declaration, replace(declaration, groups=reader.groups))
+        return cls(rows, table, declaration, declaration.with_levels(reader.scaled_terms))
 
     @property
     def index(self) -> pd.Index:
@@ -79,19 +79,19 @@ class NewRows:
     def extend(self, theta: Array, seed: int) -> Array:
         """The draws, with effects for new levels drawn from their group distribution and seeded by their labels."""
         fitted, wider = self.fitted, self.declaration
-        if len(wider.names) == len(fitted.names):
+        if wider.layout.size == fitted.layout.size:
             return theta
-        limits.check_draws(len(theta), len(wider.names), "group levels")
-        parts = [theta[:, : len(fitted.population)]]
-        for group, place, known in zip(wider.groups, fitted.scale_places, fitted.effects(theta)):
+        limits.check_draws(len(theta), wider.layout.size, "group levels")
+        values = fitted.layout.split(theta)
+        for group, before in zip(wider.groups, fitted.groups):
+            known = fitted.effects(before, theta)
             standard = np.empty((*known.shape[:2], len(group.levels) - known.shape[2]))
             for i, label in enumerate(group.levels[known.shape[2] :]):
                 rng = np.random.default_rng([seed, zlib.crc32(f"{group.factor}|{label}".encode())])
                 standard[:, :, i] = rng.standard_normal(known.shape[:2])
-            parts.append(
-                np.concatenate([known, group.cholesky(theta[:, place]) @ standard], axis=2).reshape(len(theta), -1)
-            )
-        return np.hstack(parts)
+            effects = np.concatenate([known, fitted.cholesky(before, theta) @ standard], axis=2)
+            values |= {parameter.name: effects[:, k] for k, parameter in enumerate(group.coefficients)}
+        return wider.layout.join(values, (len(theta),))
 
 
 def spread_out(values: Array, table: Table | None) -> Array:

@@ -1,24 +1,23 @@
 """Predictions for rows, in blocks: exact for exact posteriors, and from the draws otherwise."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayeslm.contract import Exact, ModelResult
-from bayeslm.declaration import Declaration, Membership, Rows
-from bayeslm.declaration.data import Absent, Data
-from bayeslm.errors import ModelError
-from bayeslm.frames.partitioned import Partitions, is_partitioned
-from bayeslm.frames.reader import Reader
+from bayeslm.contract import ModelResult, Rule
+from bayeslm.declaration import Declaration, Indexed, Rows
+from bayeslm.density.joint import family_keywords, linear_predictor, log_likelihood
+from bayeslm.frames.partitioned import Partitions, RawPartition, is_partitioned
+from bayeslm.frames.reader import Arguments, Reader, RowOptions
 from bayeslm.numerics import Array, interval_levels, log_mean_exp, parallel, probabilities, sorted_quantiles
 from bayeslm.numerics.domains import UNIT
-from bayeslm.results import marginal
+from bayeslm.results import marginal, streams
 from bayeslm.results.new_rows import NewRows, spread_out
-from bayeslm.sampling.sampled import Sampled
 
 COLUMNS = ["mean", "mean_lower", "mean_upper", "sd", "lower", "upper"]
 # A moment is withheld once one draw of the parameters makes up this share of it. An sd may be rougher than a mean.
@@ -32,8 +31,8 @@ def in_blocks(work: Callable[[Rows], Array], rows: Rows, width: int) -> Array:
     return np.concatenate(parallel.each(lambda span: work(rows[span]), spans), axis=-1)
 
 
-def exact_width(result: Exact) -> int:
-    return max(len(result.declaration.coefficients) // 4, 4 if result.method == "conjugate" else 128)
+def exact_width(result: Rule) -> int:
+    return max(len(result.declaration.coefficients) // 4, result.cost_per_row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,27 +44,30 @@ class Forecaster:
 
     @property
     def _held(self) -> Array:
-        """The draws of a posterior that is not exact."""
-        return self.result.draws  # type: ignore[attr-defined]
+        """The draws that serve where there is no closed form."""
+        return self.result.all_draws(streams.stream(self.seed, "parameters"))
 
-    def table(self, new: Any, options: Mapping[str, Any], prob: float, quantiles: Any) -> Any:
+    @property
+    def _reports_range(self) -> bool:
+        declaration = self.result.declaration
+        return declaration.observation.bounded and (declaration.is_regression or self.result.exact is None)
+
+    def table(self, new: object, options: RowOptions, prob: float, quantiles: ArrayLike) -> Any:
         extra = probabilities(quantiles, "quantiles")
         columns = [*COLUMNS, *(f"q{level:g}" for level in extra)]
-        if self.result.declaration.observation.bounded and self.result.exact is None:
+        if self._reports_range:
             columns.append("out_of_range")
         levels = np.append(interval_levels(prob), extra)
         if is_partitioned(new):
             return self._lazily(new, options, columns, levels)
         return self._table(() if new is None else (new,), options, columns, levels)
 
-    def _table(
-        self, data: tuple[Any, ...], options: Mapping[str, Any], columns: list[str], levels: Array
-    ) -> pd.DataFrame:
+    def _table(self, data: Arguments, options: RowOptions, columns: list[str], levels: Array) -> pd.DataFrame:
         new = NewRows.read(self.result.declaration, self.reader, data, options, groups=self.groups)
         rows, declaration = new.rows, new.declaration
         values = self.values(new, levels) if len(rows) else np.empty((len(columns), 0))
-        if declaration.observation.is_categorical:
-            return pd.DataFrame(values.T, pd.Index(declaration.variables[0].labels, name="label"), columns)
+        if declaration.categories:
+            return pd.DataFrame(values.T, pd.Index(declaration.categories, name="label"), columns)
         if "out_of_range" in columns and (outside := values[-1] > 0).any():
             warnings.warn(
                 f"In {outside.sum()} row(s), the first being {rows.index[outside.argmax()]}, some draws put the mean "
@@ -79,27 +81,24 @@ class Forecaster:
     def values(self, new: NewRows, levels: Array) -> Array:
         """(columns, n): the first two levels make the intervals."""
         rows = new.rows
-        if (result := self.result.exact) is not None:
+        if (result := self.result.exact_for(rows)) is not None:
 
             def exactly(block: Rows) -> Array:
                 expected, observed = result.predictive(block)
                 interval = expected.ppf(levels[:2, None])
-                return np.vstack([expected.mean(), interval, observed.std(), observed.ppf(levels[:, None])])
+                found = [expected.mean(), interval, observed.std(), observed.ppf(levels[:, None])]
+                return np.vstack([*found, np.zeros(len(block))] if self._reports_range else found)
 
             return in_blocks(exactly, rows, exact_width(result))
         theta = new.extend(self._held, self.seed)
         return in_blocks(lambda block: _from_draws(new.declaration, block, theta, levels, self.seed), rows, len(theta))
 
-    def _lazily(self, new: Any, options: Mapping[str, Any], columns: list[str], levels: Array) -> Any:
+    def _lazily(self, new: Any, options: RowOptions, columns: list[str], levels: Array) -> Any:
         import dask
         import dask.dataframe
 
         # The tasks get the posterior without the rows that it was fitted to.
-        declaration = self.result.declaration
-        light = replace(declaration, data=Data([Absent()], declaration.data.statistics))
-        result = (
-            replace(self.result, declaration=light) if isinstance(self.result, Sampled) else type(self.result)(light)
-        )  # type: ignore[call-arg]
+        result = self.result.without_rows()
         shared = dask.delayed(replace(self, result=result), traverse=False)
         pieces = Partitions.of((new,), options, self.reader, fitting=False).pieces
         frames = [dask.delayed(_predict_piece)(shared, piece, columns, levels) for piece in pieces]
@@ -107,22 +106,20 @@ class Forecaster:
         divisions = new.divisions if getattr(new, "known_divisions", False) else None
         return dask.dataframe.from_delayed(frames, meta, divisions)
 
-    def log_density(self, data: tuple[Any, ...], options: Mapping[str, Any]) -> pd.Series:
+    def log_density(self, data: Arguments, options: RowOptions) -> pd.Series:
         new = NewRows.read(self.result.declaration, self.reader, data, options, groups=self.groups, purpose="score")
         rows, declaration = new.alone, new.declaration
-        if (exact := self.result.exact) is not None:
-            if np.any(rows.option("censored")):
-                raise ModelError("Censored rows cannot be scored by an exact posterior. Use fit(method='mcmc').")
+        if (exact := self.result.exact_for(rows)) is not None:
             values = in_blocks(exact.log_predictive, rows, 4 * exact_width(exact))
         else:
             theta = new.extend(self._held, self.seed)
             values = in_blocks(
-                lambda block: log_mean_exp(declaration.log_likelihood(block, theta), axis=0), rows, len(theta)
+                lambda block: log_mean_exp(log_likelihood(declaration, block, theta), axis=0), rows, len(theta)
             )
         return pd.Series(spread_out(values, new.table), new.index, name="log_predictive")
 
 
-def _predict_piece(predictor: Forecaster, piece: tuple[Any, Any], columns: list[str], levels: Array) -> pd.DataFrame:
+def _predict_piece(predictor: Forecaster, piece: RawPartition, columns: list[str], levels: Array) -> pd.DataFrame:
     with parallel.as_worker():
         return predictor._table(*piece, columns, levels)
 
@@ -139,12 +136,12 @@ def _withhold_unstable_moments(values: Array, new: NewRows, theta: Array) -> Non
     chosen = np.flatnonzero(np.any(new.is_new, axis=0))
     rows, covariances = new.rows[chosen], marginal.covariances(declaration, theta)
     flags = [is_new[chosen] for is_new in new.is_new]
-    known = [Membership(np.where(f, 0, g.level), np.where(f[:, None], 0, g.values)) for g, f in zip(rows.groups, flags)]
+    known = [Indexed(np.where(f, 0, g.level), np.where(f[:, None], 0, g.values)) for g, f in zip(rows.groups, flags)]
     unknown = [each.values - rest.values for each, rest in zip(rows.groups, known)]
-    rows, products = replace(rows, groups=tuple(known)), marginal.products(unknown, unknown)
+    rows, products = rows.with_groups(known), marginal.products(unknown, unknown)
 
     def shares(span: slice) -> Array:
-        eta, variance = declaration.predictor(rows[span], theta), covariances @ products[:, span]
+        eta, variance = linear_predictor(declaration, rows[span], theta), covariances @ products[:, span]
         if observation.is_log:
             logs = np.array([eta + variance / 2, 2 * (eta + variance)])
         else:
@@ -168,11 +165,10 @@ def _withhold_unstable_moments(values: Array, new: NewRows, theta: Array) -> Non
 
 def _from_draws(declaration: Declaration, rows: Rows, theta: Array, levels: Array, seed: int) -> Array:
     observation, trials = declaration.observation, rows.option("trials")
-    eta = np.ascontiguousarray(declaration.predictor(rows, theta).T)
+    eta = np.ascontiguousarray(linear_predictor(declaration, rows, theta).T)
     means = observation.link.mean(eta)
     extras = {
-        name: np.transpose(np.atleast_2d(value))
-        for name, value in observation.parameters(rows, declaration.extras(theta)).items()
+        name: np.transpose(np.atleast_2d(value)) for name, value in family_keywords(declaration, rows, theta).items()
     }
     if rows.noise_cov is not None:
         extras["sigma"] = extras["sigma"] * np.sqrt(rows.noise_variance)[:, None]

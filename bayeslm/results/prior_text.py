@@ -1,9 +1,8 @@
 """A model's priors as lines of text, with the defaults explained."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from bayeslm.declaration import Declaration
-from bayeslm.distributions import DefaultNormal, DefaultStudentT, JointNormal
+from bayeslm.declaration import Declaration, Predictor
 
 MOST_COEFFICIENTS = 40
 MOST_NAMED = 8  # coefficients named in front of a prior that they share
@@ -11,70 +10,40 @@ TAG = "  [default]"
 
 
 def prior_lines(declaration: Declaration) -> list[str]:
-    priors, entries = declaration.priors, _coefficient_entries(declaration)
+    entries: dict[str, str] = {}
+    for predictor in declaration.predictors.values():
+        entries |= _coefficient_entries(declaration, predictor)
     if (more := len(entries) - MOST_COEFFICIENTS) > 0:
         entries = dict(list(entries.items())[:MOST_COEFFICIENTS]) | {f"... {more} more": "see .priors"}
-    entries |= {
-        name: _entry(declaration, name, prior)
-        for name, prior in declaration.stated_priors().items()
-        if name in priors.others
-    }
+    stated = declaration.stated_priors()
+    for parameter in declaration.hyperparameters:
+        if parameter.name in stated:
+            label = parameter.name if parameter.as_scalars else _shared(parameter.entries)
+            entries[label] = _entry(declaration, parameter.name, parameter.prior)
+    joints = (predictor.fixed.prior.joint for predictor in declaration.predictors.values())
+    explanation = [line for joint in joints if joint is not None for line in joint.explanation()]
     width = min(max(map(len, entries), default=0), 32)
-    return [f"{name:<{width}} ~ {entry}" for name, entry in entries.items()] + _explanation(declaration)
+    return [f"{name:<{width}} ~ {entry}" for name, entry in entries.items()] + explanation
 
 
 def _entry(declaration: Declaration, key: str, prior: object) -> str:
-    return f"{prior}{TAG}" if key in declaration.priors.defaults else str(prior)
+    return f"{prior}{TAG}" if key in declaration.defaults else str(prior)
 
 
-def _coefficient_entries(declaration: Declaration) -> dict[str, str]:
-    priors, joint = declaration.priors, declaration.priors.joint
-    entries = {name: _entry(declaration, name, prior) for name, prior in zip(declaration.coefficients, priors.own)}
-    for key, (columns, prior) in priors.terms.items():
-        entries |= {declaration.coefficients[column]: f"{prior}, jointly over {key}" for column in columns}
-    covered = [declaration.coefficients[column] for column in priors.joint_columns]
-    if isinstance(joint, DefaultNormal):
-        implied = (f"Normal(mu={mu:.4g}, sigma={sd:.4g}){TAG}" for mu, sd in zip(joint.mu, joint.sd))
-        return entries | dict(zip(covered, implied))
-    if isinstance(joint, DefaultStudentT):
-        return entries | dict(zip(covered, _implied_students(joint)))
+def _shared(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= MOST_NAMED else [*names[:MOST_NAMED], "..."])
+
+
+def _coefficient_entries(declaration: Declaration, predictor: Predictor) -> dict[str, str]:
+    fixed, joint, names = predictor.fixed.prior, predictor.fixed.prior.joint, predictor.coefficients.entries
+    entries = {name: _entry(declaration, name, prior) for name, prior in zip(names, fixed.own)}
+    for key, (columns, prior) in fixed.terms.items():
+        entries |= {names[column]: f"{prior}, jointly over {key}" for column in columns}
     if joint is None:
         return entries
-    shared = covered if len(covered) <= MOST_NAMED else [*covered[:MOST_NAMED], "..."]
-    if isinstance(joint, JointNormal) and joint.noise:
-        shared = [*shared, "sigma"]
+    covered = [names[column] for column in fixed.joint_columns]
+    if (implied := joint.implied()) is not None:
+        return entries | {name: line + TAG for name, line in zip(covered, implied)}
+    label = f"{_shared(covered)}, sigma" if joint.noise else _shared(covered)
     entries = {name: entry for name, entry in entries.items() if name not in covered}
-    return entries | {", ".join(shared): _entry(declaration, "beta", joint)}
-
-
-def _implied_students(prior: DefaultStudentT) -> list[str]:
-    """A coefficient that several terms move is a sum of Student t variables, and only close to one."""
-    shares = prior.squares(prior.factor / prior.scale[:, None])
-    centres = prior.factor @ prior.mu
-    centres[np.abs(centres) < 1e-9 * prior.scale] = 0
-    return [
-        f"{'' if share > 1 - 1e-9 else 'about '}StudentT(nu={nu:g}, mu={mu:.4g}, sigma={scale:.4g}){TAG}"
-        for share, nu, mu, scale in zip(shares.max(axis=1), prior.nu[shares.argmax(axis=1)], centres, prior.scale)
-    ]
-
-
-def _explanation(declaration: Declaration) -> list[str]:
-    joint = declaration.priors.joint
-    if isinstance(joint, DefaultNormal):
-        lines = [
-            f"The [default] coefficients are jointly Normal: with sd {joint.scale:.4g} on each of the centred, "
-            "orthonormalised columns."
-        ]
-        is_given_others = joint.centres.any()
-    elif isinstance(joint, DefaultStudentT):
-        lines = [
-            "The [default] coefficients expect modest effects per sd of a number or between levels of a factor, and",
-            "smaller ones the more columns there are. Each term has heavy tails of its own, so clear data win.",
-            "The intercept's prior is set at the predictors' medians; the lines above are what that implies at zero.",
-        ]
-        is_given_others = np.delete(joint.root, joint.covered, axis=1).any()
-    else:
-        return []
-    if is_given_others:
-        lines.append("They move with the coefficients that have priors of their own, and are shown with those at 0.")
-    return lines
+    return entries | {label: _entry(declaration, predictor.coefficients.name, joint)}

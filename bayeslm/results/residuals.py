@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import ModelResult
 from bayeslm.declaration import Rows
-from bayeslm.density.simulate import responses
+from bayeslm.density.joint import linear_predictor
+from bayeslm.density.simulate import draw_responses
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array, parallel
 from bayeslm.results.prediction import exact_width, in_blocks
@@ -18,25 +19,25 @@ def quantile_residuals(result: ModelResult, rng: np.random.Generator) -> tuple[p
     A count, or a censored response, has a range of places, from which one is drawn.
     """
     declaration = result.declaration
-    if declaration.observation.is_categorical:
+    if declaration.categories:
         raise ModelError("Labels have no residuals. Compare predict() with the observed shares.")
     rows, discrete = declaration.data.rows("A residual check"), declaration.observation.family.discrete
-    if isinstance(result, Exact):
+    if (exact := result.exact) is not None:
 
         def exactly(block: Rows) -> Array:
-            expected, new = result.predictive(block)
+            expected, new = exact.predictive(block)
             return np.array([expected.mean(), new.cdf(block.y - discrete), new.cdf(block.y)])
 
-        mean, below, through = in_blocks(exactly, rows, exact_width(result))
+        mean, below, through = in_blocks(exactly, rows, exact_width(exact))
     else:
-        theta = result.draws  # type: ignore[attr-defined]
+        theta = result.all_draws(rng)
 
         def simulated(job: tuple[slice, np.random.Generator]) -> Array:
             block = rows[job[0]]
-            drawn = responses(declaration, block, theta, job[1])
-            mean = declaration.observation.mean(declaration.predictor(block, theta)).mean(axis=0) * block.option(
-                "trials"
-            )
+            drawn = draw_responses(declaration, block, theta, job[1])
+            mean = declaration.observation.mean(linear_predictor(declaration, block, theta)).mean(
+                axis=0
+            ) * block.option("trials")
             ranks = np.array([(drawn < block.y).sum(axis=0), (drawn <= block.y).sum(axis=0) + 1])
             return np.vstack([mean, ranks / (len(theta) + 1)])
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeslm.declaration import Declaration, Rows
 from bayeslm.declaration.names import variable_name
-from bayeslm.density.simulate import responses
+from bayeslm.density.joint import family_keywords, linear_predictor, log_likelihood
+from bayeslm.density.simulate import draw_responses
 from bayeslm.frames.reader import Reader
 from bayeslm.numerics import Array, parallel
 from bayeslm.results.effects.columns import Columns
@@ -34,7 +35,7 @@ class RowGroups:
         return self._response(self.rows.y.copy(), ())
 
     def predictive(self, chains: Array, rng: np.random.Generator) -> Variables:
-        drawn = responses(self.declaration, self.rows, chains.reshape(-1, chains.shape[2]), rng)
+        drawn = draw_responses(self.declaration, self.rows, chains.reshape(-1, chains.shape[2]), rng)
         if self.censor:
             _censor(drawn, self.rows, rng)
         return self._response(drawn, chains.shape[:2])
@@ -48,12 +49,12 @@ class RowGroups:
         )
         if rows.noise_cov is not None:
             return {
-                declaration.response_variable: (SAMPLE_DIMS, declaration.log_likelihood(rows, theta).reshape(shape))
+                declaration.response_variable: (SAMPLE_DIMS, log_likelihood(declaration, rows, theta).reshape(shape))
             }
         values = np.empty((len(theta), len(rows)))
 
         def fill(some: slice) -> None:
-            values[some] = declaration.log_likelihood(rows, theta[some])
+            values[some] = log_likelihood(declaration, rows, theta[some])
 
         parallel.each(fill, parallel.spans(len(theta), parallel.BLOCK_CELLS // len(rows)))
         return {declaration.response_variable: ((*SAMPLE_DIMS, "row"), values.reshape(*shape, -1))}
@@ -69,9 +70,9 @@ class RowGroups:
         mu = np.empty((len(theta), len(rows)))
 
         def mean_variance(some: slice) -> Array:
-            mean = declaration.observation.link.mean(declaration.predictor(rows, theta[some]))
+            mean = declaration.observation.link.mean(linear_predictor(declaration, rows, theta[some]))
             np.multiply(mean, rows.option("trials"), out=mu[some])
-            parameters = declaration.observation.parameters(rows, declaration.extras(theta[some]))
+            parameters = family_keywords(declaration, rows, theta[some])
             variance = declaration.observation.family.variance(mean, **parameters)
             return (variance if rows.noise_cov is None else variance * rows.noise_variance).mean(axis=1)
 
@@ -90,13 +91,13 @@ class RowGroups:
             # ArviZ's Kaplan-Meier curve looks under the response's name for whether each event was seen.
             seen = np.ones(len(rows)) if self.censor else 1 - found["censored"][1]
             found[declaration.response_variable] = ("row",), seen.astype(np.int64)
-        if declaration.variable != "beta" or not declaration.coefficients:
+        if not declaration.is_regression or not declaration.coefficients:
             return found
         found["X"] = ("row", "coef"), rows.X.copy()
         return self._numeric_predictors({*found}) | found  # ArviZ's plot_lm takes the first by default
 
     def _numeric_predictors(self, taken: set[str]) -> Variables:
-        columns = Columns.of(self.declaration, self.reader)
+        columns = Columns(self.declaration, self.reader)
         repeats = np.broadcast_to(columns.fitted.option("freq_weights"), len(columns.fitted)).astype(int)
         taken = taken | {"row", "coef", "observed", *SAMPLE_DIMS, self.declaration.response_variable}
         found: Variables = {}

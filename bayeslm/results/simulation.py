@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.declaration import Declaration, Rows
-from bayeslm.density.simulate import checked_means, responses
+from bayeslm.density.joint import family_keywords, linear_predictor
+from bayeslm.density.simulate import checked_means, draw_responses
 from bayeslm.errors import ModelError, listing
 from bayeslm.families import FAMILIES
 from bayeslm.numerics import Array, interval_levels, limits, parallel
@@ -22,7 +23,9 @@ def _expected_responses(declaration: Declaration, rows: Rows, theta: Array) -> A
 
     def fill(span: slice) -> None:
         block = rows[span]
-        found[:, span] = declaration.observation.link.mean(declaration.predictor(block, theta)) * block.option("trials")
+        found[:, span] = declaration.observation.link.mean(linear_predictor(declaration, block, theta)) * block.option(
+            "trials"
+        )
 
     parallel.each(fill, parallel.spans(len(rows), parallel.BLOCK_CELLS // len(theta)))
     return found
@@ -30,8 +33,8 @@ def _expected_responses(declaration: Declaration, rows: Rows, theta: Array) -> A
 
 def mean_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
     declaration, observation = new.declaration, new.declaration.observation
-    if observation.is_categorical:
-        return pd.DataFrame(theta, columns=pd.Index(declaration.variables[0].labels, name="label"), copy=True)
+    if declaration.categories:
+        return pd.DataFrame(theta, columns=pd.Index(declaration.categories, name="label"), copy=True)
     found = _expected_responses(declaration, new.rows, new.extend(theta, seed))
     if observation.bounded:
         domain, trials = observation.family.domain, new.rows.option("trials")
@@ -47,15 +50,17 @@ def mean_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
 
 def response_draws(new: NewRows, theta: Array, seed: int) -> pd.DataFrame:
     declaration = new.declaration
-    drawn = responses(declaration, new.rows, new.extend(theta, seed), streams.noise_stream(seed, declaration, new.rows))
-    if declaration.observation.is_categorical:
-        return pd.DataFrame(np.array(declaration.variables[0].labels)[drawn.astype(int)])
+    drawn = draw_responses(
+        declaration, new.rows, new.extend(theta, seed), streams.noise_stream(seed, declaration, new.rows)
+    )
+    if declaration.categories:
+        return pd.DataFrame(np.array(declaration.categories)[drawn.astype(int)])
     return new.by_draw(drawn)
 
 
 def response_variance(declaration: Declaration, rows: Rows, theta: Array, mean: Array) -> Array:
     """Of a new response (m, n) around its `mean`, for a single trial."""
-    parameters = declaration.observation.parameters(rows, declaration.extras(theta))
+    parameters = family_keywords(declaration, rows, theta)
     if "trials" in parameters:
         parameters["trials"] = 1.0
     variance = declaration.observation.family.variance(mean, **parameters)
@@ -64,21 +69,21 @@ def response_variance(declaration: Declaration, rows: Rows, theta: Array, mean: 
 
 def r2_draws(declaration: Declaration, theta: Array) -> Array:
     """Bayesian R² (Gelman, Goodrich, Gabry and Vehtari, 2019), (m,), as for the repeats and trials written out."""
-    if declaration.variable != "beta":
+    if not declaration.is_regression:
         raise ModelError(
-            f"R² needs predictors, and the model has only {declaration.variable!r}. Use summary() or predict()."
+            f"R² needs predictors, and the model has only {declaration.location.name!r}. Use summary() or predict()."
         )
     rows = declaration.data.rows("r2()")
     count = rows.total(rows.option("trials"))
     if count < 2:
         raise ModelError("R² is a share of the variance between rows, so it needs at least two.")
     origin = declaration.observation.mean(
-        declaration.predictor(rows[:1], theta)
+        linear_predictor(declaration, rows[:1], theta)
     )  # so that a large mean costs no digits
 
     def sums(span: slice) -> Array:
         block = rows[span]
-        mean = declaration.observation.mean(declaration.predictor(block, theta))
+        mean = declaration.observation.mean(linear_predictor(declaration, block, theta))
         terms = mean - origin, (mean - origin) ** 2, response_variance(declaration, block, theta, mean)
         return np.array([block.total(term * block.option("trials")) for term in terms])
 
@@ -102,7 +107,7 @@ def survival(new: NewRows, theta: Array, seed: int, times: object, prob: float) 
     def fill(span: slice) -> None:
         block = rows[span]
         stable = observation.family.domain.free(checked_means(declaration, block, theta, rows.index[span]))
-        parameters = observation.parameters(block, declaration.extras(theta))
+        parameters = family_keywords(declaration, block, theta)
         for i, time in enumerate(np.maximum(points, observation.family.domain.low)):
             alive = np.exp(observation.family.log_survival(np.full(len(block), time), stable, **parameters))
             found[:, i, span] = summary.of_draws(alive.T, levels)

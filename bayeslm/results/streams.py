@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.declaration import Declaration, Rows
+from bayeslm.density.joint import log_priors
 from bayeslm.numerics import Array
+from bayeslm.prepare.data_scales import data_scales
 
 # Numbers that describe a model are rounded to this many digits, since their last ones depend on the order of a sum.
 DIGITS = 11
-# The families whose rows can be merged into one, with the trials or the exposures added up.
-MERGEABLE = ("bernoulli", "binomial", "poisson")
 
 
 def derived(seed: int, *marks: str | Array) -> int:
@@ -34,16 +34,16 @@ def stream(seed: int, *marks: str | Array) -> np.random.Generator:
 
 def model_seed(seed: int, declaration: Declaration) -> int:
     """For draws from a model's prior or posterior. Rows in memory give the same one in any order and layout."""
-    family, link = declaration.observation.family.name, declaration.observation.link.name
+    family, link = declaration.observation.family, declaration.observation.link.name
     # The priors are known by their density at one point, which is inside every parameter's range.
-    prior = sum(declaration.log_priors(np.full((1, len(declaration.names)), 0.3)).values(), np.zeros(1))
+    prior = sum(log_priors(declaration, np.full((1, declaration.layout.size), 0.3)).values(), np.zeros(1))
     if declaration.data.in_memory:
-        totals = _totals(declaration.data.rows(""), mergeable=family in MERGEABLE)
+        totals = _totals(declaration.data.rows(""), mergeable=family.mergeable)
     else:  # partitioned rows were summarised when the model was declared
-        design, response = declaration.survey.design, declaration.survey.response
+        design, response = data_scales(declaration).design, data_scales(declaration).response
         totals = [response.count, *response.means, *response.sds, *design.means, *design.centred[:, -1]]
-    numbers = [*prior, *declaration.observation.fixed.values(), *totals]
-    kind = "counts" if family in MERGEABLE else family
+    numbers = [*prior, *declaration.observation.known.values(), *totals]
+    kind = "counts" if family.mergeable else family.name
     return derived(seed, kind, link, *(f"{number:.{DIGITS}g}" for number in numbers))
 
 
@@ -65,5 +65,6 @@ def noise_stream(seed: int, declaration: Declaration, rows: Rows) -> np.random.G
         marks += [name, np.broadcast_to(rows.options[name], len(rows))]
     for group, membership in zip(declaration.groups, rows.groups):
         # A new level's code depends on the other rows, so the labels are needed too.
-        marks += [membership.level, membership.values, *(group.levels[i] for i in np.unique(membership.level))]
+        levels = group.levels
+        marks += [membership.level, membership.values, *(levels[i] for i in np.unique(membership.level))]
     return stream(seed, "noise", *marks)

@@ -2,15 +2,14 @@
 
 import html
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslm.contract import Exact, ModelResult
-from bayeslm.declaration import Declaration
-from bayeslm.distributions.base import show
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import MEAN, Declaration
 from bayeslm.frames.reader import Reader
+from bayeslm.numerics.domains import UNIT
 from bayeslm.results.influence import remarks
 from bayeslm.results.prior_text import prior_lines
 
@@ -20,13 +19,13 @@ MOST_LINES = 40
 def describe(declaration: Declaration, reader: Reader) -> str:
     """The model as mathematics, with every prior."""
     observation = declaration.observation
-    formula = getattr(reader, "formula", None)
+
     left_out = "".join(f", {number:,} {reason} skipped" for reason, number in reader.skipped.items())
     lines = [
-        f"{formula.text if formula else 'Model'}  ({_rows(declaration)}{_censored(declaration, reader)}{left_out})",
+        f"{reader.title}  ({_rows(declaration)}{_censored(declaration, reader)}{left_out})",
         *_likelihood(declaration, reader),
     ]
-    if observation.family.name == "bernoulli":
+    if observation.family.binary:
         one = "1, true or yes" if reader.success is None else repr(reader.success)
         lines.insert(2, f"  where {one} counts as 1")
     return "\n".join([*lines, "Priors", *(f"  {line}" for line in prior_lines(declaration))])
@@ -37,7 +36,7 @@ def _rows(declaration: Declaration) -> str:
         return "partitioned rows"
     rows = declaration.data.rows("")
     repeats = "" if rows.repeats is None else f" standing for {rows.repeats.sum():,.0f}"
-    return f"{len(rows):,} row{'s' * (len(rows) != 1)}{repeats}"
+    return f"{len(rows):,} {'row' if len(rows) == 1 else 'rows'}{repeats}"
 
 
 def _censored(declaration: Declaration, reader: Reader) -> str:
@@ -49,20 +48,18 @@ def _censored(declaration: Declaration, reader: Reader) -> str:
 def _likelihood(declaration: Declaration, reader: Reader) -> list[str]:
     observation, options = declaration.observation, reader.options
 
-    def option(name: str) -> str:
-        value = options[name]
-        return value if isinstance(value, str) else show(value) if isinstance(value, float) else name
+    option = reader.option_in_words
 
-    if observation.is_categorical:
-        return ["  y ~ Categorical(p)"]
+    if MEAN in declaration.plain_parameters:
+        return [f"  {declaration.response} ~ {observation.family.notation}({declaration.location.name})"]
     arguments = {
-        name: name if name in observation.extras else f"{name}={observation.fixed[name]:g}"
+        name: name if name in observation.extras else f"{name}={observation.known[name]:g}"
         for name in observation.family.extras
     }
     if "sigma" in options:
         arguments["sigma"] = f"sigma={option('sigma') if option('sigma') != 'sigma' else 'known per row'}"
     if "noise_cov" in options:
-        arguments["sigma"] = "cov=" + "sigma² · " * bool(observation.extras) + "noise_cov"
+        arguments["sigma"] = "cov=sigma² · noise_cov" if observation.extras else "cov=noise_cov"
     listed = [
         *arguments.values(),
         *(
@@ -71,42 +68,21 @@ def _likelihood(declaration: Declaration, reader: Reader) -> list[str]:
             if name in options
         ),
     ]
-    terms = [name if name == "Intercept" else f"b[{name}]·{name}" for name in declaration.coefficients]
-    if declaration.variable != "beta":
-        column = getattr(reader, "column", None)
-        terms = [f"{option(column)} · {declaration.variable}" if column in options else declaration.variable]
-    elif sum(map(len, terms)) > 70:
-        terms = ["X · beta"]
-    terms += [f"({' + '.join(group.columns)} | {group.factor})" for group in declaration.groups]
-    terms += [node.text for node in getattr(getattr(reader, "formula", None), "offsets", ())]
-    terms += [option("offset")] if "offset" in options else []
-    terms += [f"log({option('exposure')})"] if "exposure" in options and declaration.variable == "beta" else []
-    mean = "p" if observation.family.name in ("bernoulli", "binomial") and declaration.variable == "beta" else "mean"
-    family = {"gaussian": "Normal"}.get(observation.family.name, observation.family.name.title().replace("_", ""))
+    fixed, offsets = reader.mean_in_words()
+    terms = [*fixed, *(term.name for term in declaration.predictor.scaled), *offsets]
+    is_probability = observation.family.discrete and observation.family.domain is UNIT
+    mean, family = "p" if is_probability and declaration.is_regression else "mean", observation.family.notation
     lines = [f"  {declaration.response} ~ {family}({', '.join([mean, *listed])})"]
     lines.append(f"  {mean if observation.is_identity else f'{observation.link.name}({mean})'} = {' + '.join(terms)}")
-    for group in declaration.groups:
-        scales = ", ".join(group.scale_names)
-        lines.append(
-            f"  {', '.join(group.effect_names)} ~ Normal(0, {scales}) for each of {len(group.levels):,} levels"
-        )
+    for group in declaration.scaled_terms:
+        effects = ", ".join(each.name for each in group.coefficients)
+        scales = ", ".join(group.prior.scales.names)
+        lines.append(f"  {effects} ~ Normal(0, {scales}) for each of {len(group.levels):,} levels")
     return lines
 
 
-def method(result: ModelResult) -> str:
-    if isinstance(result, Exact):
-        return f"exact ({result.method})"
-    if result.method == "laplace":
-        return "APPROXIMATE (laplace)"
-    sampler = getattr(result, "sampler", "")
-    return (
-        f"mcmc ({len(getattr(result, 'draws', ())):,} draws, "
-        f"{"PyMC's NUTS" if sampler == 'nuts' else f'{sampler} sampler'})"
-    )
-
-
 def headline(result: ModelResult) -> str:
-    return f"Posterior, {method(result)}, with 90% intervals"
+    return f"Posterior, {result.description}, with 90% intervals"
 
 
 def posterior(result: ModelResult, summary: pd.DataFrame) -> str:
@@ -149,7 +125,7 @@ def table(frame: pd.DataFrame) -> str:
     return rounded(frame).to_string(max_rows=2 * MOST_LINES)
 
 
-def preformatted(text: Any) -> str:
+def preformatted(text: object) -> str:
     # The classes stop a notebook from reading dollar signs in names as mathematics.
     return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(str(text))}</pre>'
 

@@ -1,7 +1,6 @@
 """The linear model's estimation theory, with names."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,11 @@ from bayeslm.analytic.conditionals import Conditionals
 from bayeslm.analytic.conjugate import GaussianConjugate
 from bayeslm.analytic.moments import loadings
 from bayeslm.declaration import Declaration
+from bayeslm.density.joint import noise_sd
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.numerics import Array
-from bayeslm.prepare.basis import Basis, extra_start
+from bayeslm.numerics.types import Frozen
+from bayeslm.prepare.basis import Basis, rough_values
 from bayeslm.prepare.propriety import check_posterior
 
 
@@ -29,27 +30,27 @@ def weights(declaration: Declaration) -> pd.Series:
     if len(declaration.coefficients) > 1 or rows.noise_cov is not None:
         raise ModelError("weights() is for one unknown and independent noise. For several, see llms().weights.")
     readings = rows.X[:, 0] ** 2 * rows.precision * rows.option("freq_weights")
-    precisions = np.append(np.sum(declaration.priors.normal.root**2), readings)
+    precisions = np.append(np.sum(declaration.fixed_prior.normal.root**2), readings)
     return pd.Series(precisions / precisions.sum(), ["prior", *rows.index], name="weight")
 
 
 def expected_error(declaration: Declaration) -> pd.DataFrame:
     return pd.DataFrame(
-        _known_noise(declaration, "The error before the data").cov, declaration.names, declaration.names
+        _known_noise(declaration, "The error before the data").cov, declaration.layout.names, declaration.layout.names
     )
 
 
 def prior_moments(declaration: Declaration, rng: np.random.Generator) -> tuple[pd.Series, pd.DataFrame]:
-    if declaration.observation.is_categorical:
+    if declaration.categories:
         raise ModelError("Labels have no mean or covariance. Their prior probabilities are a / sum(a).")
     parts, index = loadings(declaration, rng), declaration.data.rows("").expanded().index
     return pd.Series(parts.reading_mean, index, name="mean"), pd.DataFrame(parts.reading_cov, index, index)
 
 
-def full_conditional(declaration: Declaration, name: str, given: Mapping[str, float] | pd.Series) -> Any:
+def full_conditional(declaration: Declaration, name: str, given: Mapping[str, float] | pd.Series) -> Frozen:
     from scipy import stats
 
-    conditionals, names = Conditionals(declaration), declaration.names
+    conditionals, names = Conditionals(declaration), declaration.layout.names
     if name not in declaration.coefficients:
         raise ModelError(
             f"There is no coefficient {name!r}.{suggestion(name, names)} There are {listing(declaration.coefficients)}."
@@ -59,7 +60,7 @@ def full_conditional(declaration: Declaration, name: str, given: Mapping[str, fl
             f"given must hold a value for each of {listing(n for n in names if n != name)}; see {listing(wrong)}."
         )
     theta = np.array([[0.0 if key == name else given[key] for key in names]], dtype=float)
-    sigma = theta[:, -1] if declaration.observation.extras else np.ones(1)
+    sigma = noise_sd(declaration, theta)
     if not (np.isfinite(theta).all() and sigma[0] > 0):
         raise ModelError(f"The given values must be finite, and sigma positive; got {dict(given)}.")
     mean, sd = conditionals.normal(names.index(name), declaration.beta(theta), sigma)
@@ -69,5 +70,9 @@ def full_conditional(declaration: Declaration, name: str, given: Mapping[str, fl
 def gibbs(declaration: Declaration, draws: int, chains: int, warmup: int, rng: np.random.Generator) -> dict[str, Array]:
     conditionals, basis = Conditionals(declaration), Basis.of(declaration)
     beta = basis.start + 2 * rng.standard_normal((chains, len(basis.start))) @ basis.matrix.T
-    drawn = conditionals.gibbs(np.hstack([beta, np.tile(extra_start(declaration), (chains, 1))]), draws, warmup, rng)
-    return {name: drawn[:, :, place if dim else place.start] for name, place, dim, _ in declaration.variables}
+    values = {name: np.tile(value, chains) for name, value in rough_values(declaration).items()} | {
+        declaration.location.name: beta
+    }
+    return declaration.layout.variables.split(
+        conditionals.gibbs(declaration.layout.join(values, (chains,)), draws, warmup, rng)
+    )

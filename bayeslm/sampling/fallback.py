@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayeslm.errors import FitError
-from bayeslm.numerics import Array, diagnostics, progress
+from bayeslm.numerics import CHAINS, Array, diagnostics, progress
 from bayeslm.sampling import independence
 from bayeslm.sampling.adaptation import COVERED, Pool, adapted, explore
 from bayeslm.sampling.hamiltonian import WALKERS, Ensemble
@@ -30,7 +30,11 @@ BUDGET = 3e8  # row densities that are cheaper to spend on more proposals than o
 FEWEST_PAIRS, MOST_PAIRS = 4, 128  # limits on what that budget allows a step
 FEW_ROWS = 200  # above this, more proposals cost less than adapting
 MANY_ROWS = 3000  # above this, NUTS is cheaper than the longest Hamiltonian run
-ATTEMPTS = 4
+ATTEMPTS = 4  # of the independence sampler, each with twice the proposals of the last
+MINOR_MODE = 0.05  # the least weight of a mode, over the heaviest one's: Laplace's estimate may underrate its mass
+POINT_COST = 30  # row densities that drawing and weighing a point is worth, for each dimension
+ADAPTATION_UNIT = 500  # points; a round of adaptation takes a few such units, and more at each attempt
+THINNINGS = (1, 3, 9, 27)  # of the Hamiltonian runs; each costs more than all before it, so little work is wasted
 SPARE = 3  # times the pairs that an adapted proposal needs, if cheap: its far tails are the least well fitted
 LARGEST_SHARE = 0.004  # of the mass, that one proposal may stand for: more would show in a 1% quantile
 
@@ -41,7 +45,7 @@ class CheckedRun(NamedTuple):
     sampler: str
 
 
-def complaint(health: diagnostics.Health, names: list[str], total: int) -> str | None:
+def convergence_problem(health: diagnostics.Health, names: list[str], total: int) -> str | None:
     """What is wrong with a run of `total` draws."""
     ess = np.nan_to_num(np.minimum(health.ess_bulk, health.ess_tail))
     needed = LEAST_EFFICIENCY * min(total, USUAL_DRAWS) + LEAST_FURTHER_EFFICIENCY * max(total - USUAL_DRAWS, 0)
@@ -55,11 +59,11 @@ def complaint(health: diagnostics.Health, names: list[str], total: int) -> str |
 
 def sample(target: Target, length: int, rng: np.random.Generator) -> CheckedRun:
     """Four chains of `length` draws that passed their checks."""
-    names, problem = target.declaration.population, "no proposal came near the posterior"
+    names, problem = target.declaration.layout.population.names, "no proposal came near the posterior"
     for sampler, points in _attempts(target, length, rng):
-        draws = target.named(points.reshape(-1, points.shape[2]), rng).reshape(*points.shape[:2], -1)
-        health = diagnostics.health(draws[:, :, : len(names)])
-        if (found := complaint(health, names, 4 * length)) is None:
+        draws = target.constrained(points.reshape(-1, points.shape[2]), rng).reshape(*points.shape[:2], -1)
+        health = diagnostics.health(target.declaration.layout.take(draws, *target.declaration.layout.population))
+        if (found := convergence_problem(health, names, 4 * length)) is None:
             return CheckedRun(draws, health, sampler)
         problem = found
     raise FitError(problem)
@@ -94,7 +98,7 @@ class _Samplers:
     def start(cls, target: Target, modes: list[Quadratic], length: int, rng: np.random.Generator) -> Self:
         centre, factor = modes[0].point, modes[0].factor
         masses = np.array([log_mass(mode) for mode in modes])
-        weights = np.exp(masses - masses.max()) + 0.05  # a minor mode's mass may have been underrated
+        weights = np.exp(masses - masses.max()) + MINOR_MODE
         proposal = Mixture.around(list(weights), [mode.point for mode in modes], [mode.factor for mode in modes])
         trial = Trial.of(target, proposal, PILOT_PAIRS, rng)
         if trial.unevenness > EVEN / 5 and len(modes) == 1:
@@ -125,24 +129,27 @@ class _Samplers:
 
     def adaptive_runs(self) -> Iterator[Array]:
         """In few dimensions: a proposal that grows to cover whatever mass is found."""
-        target, rng = self.target, self.rng
-        evaluation = target.cost + 30 * len(self.centre)  # drawing and weighing a point is worth some rows too
-        affordable = int(np.clip(BUDGET / (4 * self.length * evaluation), FEWEST_PAIRS, MOST_PAIRS))
-        pool = Pool(target, self.proposal, self.trial)
-        explore(pool, self.proposal, self.modes[0], rng)
-        tolerated = 2 if target.cost < FEW_ROWS else 4
+        evaluation = self.target.cost + POINT_COST * len(self.centre)
+        affordable = int(np.clip(BUDGET / (CHAINS * self.length * evaluation), FEWEST_PAIRS, MOST_PAIRS))
+        pool = Pool(self.target, self.proposal, self.trial)
+        explore(pool, self.proposal, self.modes[0], self.rng)
         for attempt in range(ATTEMPTS):
             pairs = max(self.trial.unevenness / EVEN, pool.pairs_to_reach(self.proposal))
-            is_poor = attempt > 1 or pairs > (1 if attempt else tolerated)
-            if is_poor or len(self._missed_probes(pool.log_evidence, pairs)):
-                count = 500 * min(affordable, 4 + 4 * attempt)
-                self.proposal = adapted(pool, self.proposal, self.probes, count, rng)
-                pairs = pool.pairs_needed(self.proposal)
-                pairs = max(pairs, min(SPARE * pairs, affordable / SPARE))
+            if pairs > self._pairs_before_adapting(attempt) or len(self._missed_probes(pool.log_evidence, pairs)):
+                count = ADAPTATION_UNIT * min(affordable, FEWEST_PAIRS * (attempt + 1))
+                self.proposal = adapted(pool, self.proposal, self.probes, count, self.rng)
+                needed = pool.pairs_needed(self.proposal)
+                pairs = max(needed, min(SPARE * needed, affordable / SPARE))
             pairs = np.ceil(max(pairs, 1)) * 2**attempt
             if pairs <= 2 * affordable and not len(self._missed_probes(pool.log_evidence, pairs)):
                 yield from self._independence_run(int(min(pairs, affordable)))
                 pool.add_trial(self.proposal, self.trial)
+
+    def _pairs_before_adapting(self, attempt: int) -> float:
+        """At first more proposals may be the cheaper cure. After one failure hardly, and after two never."""
+        if attempt == 0:
+            return 2 if self.target.cost < FEW_ROWS else 4
+        return 1 if attempt == 1 else -np.inf
 
     def hamiltonian_runs(self) -> Iterator[Array]:
         """With jumps to the other modes and to missed probes, and with moves from an adapted proposal."""
@@ -152,7 +159,7 @@ class _Samplers:
         start = _walkers(self.trial, mode, self.rng)
         ensemble = Ensemble(self.target, start, self.centre, self.factor, jumps, leaps, self.rng)
         ensemble.warm_up(windows=3, length=4)
-        for thin in (1, 3, 9) if self.target.cost > MANY_ROWS else (1, 3, 9, 27):
+        for thin in THINNINGS[:-1] if self.target.cost > MANY_ROWS else THINNINGS:
             if thin > 1:
                 ensemble.warm_up(windows=3, length=5 * thin)
             yield ensemble.run(self.length, thin)

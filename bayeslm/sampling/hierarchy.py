@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from bayeslm.declaration import Declaration
-from bayeslm.declaration.groups import small_cholesky, small_solve
+from bayeslm.declaration import Declaration, Indexed, Layout
+from bayeslm.density.joint import hyperparameter_log_priors, log_joint, noise_sd, rebased
 from bayeslm.numerics import LOG_2PI, Array, limits, parallel
+from bayeslm.numerics.batched import small_cholesky, small_solve
+from bayeslm.prepare.basis import rough_values
+from bayeslm.prepare.data_scales import data_scales
 from bayeslm.sampling.target import Target
 
 
@@ -37,14 +40,16 @@ class Collapsed(Target):
 
     @staticmethod
     def applies(declaration: Declaration) -> bool:
-        sizes = sorted(len(group.columns) * len(group.levels) for group in declaration.groups)
+        if not declaration.groups or declaration.groups != declaration.scaled_terms:
+            return False
+        sizes = sorted(group.size for group in declaration.groups)
         dense = sum(sizes[:-1]) + len(declaration.coefficients)
         affordable = (sizes[-1] + dense) * dense**2 <= limits.COLLAPSED_WORK
-        return declaration.observation.is_linear and declaration.priors.is_gaussian and affordable
+        return declaration.observation.is_linear and declaration.fixed_prior.is_gaussian and affordable
 
     @cached_property
     def main(self) -> int:
-        return int(np.argmax([len(group.columns) * len(group.levels) for group in self.declaration.groups]))
+        return int(np.argmax([group.size for group in self.declaration.groups]))
 
     @cached_property
     def others(self) -> list[tuple[int, slice]]:
@@ -52,7 +57,7 @@ class Collapsed(Target):
         found, at = [], 0
         for i, group in enumerate(self.declaration.groups):
             if i != self.main:
-                found.append((i, slice(at, at := at + len(group.columns) * len(group.levels))))
+                found.append((i, slice(at, at := at + group.size)))
         return found
 
     @property
@@ -64,21 +69,21 @@ class Collapsed(Target):
         declaration, rows, part = (
             self.declaration,
             self.declaration.data.rows("A group term"),
-            self.declaration.priors.normal,
+            self.declaration.fixed_prior.normal,
         )
         repeats = 1.0 if rows.repeats is None else rows.repeats
         root = np.broadcast_to(np.sqrt(rows.precision * repeats), len(rows))[:, None]
-        origin = declaration.survey.least_squares[0]
-        dense = np.column_stack([rows.X @ self.basis.matrix, rows.y - rows.predictor(origin[None])[0]])
+        origin = data_scales(declaration).least_squares[0]
+        dense = np.column_stack([rows.X @ self.basis.matrix, rows.y - rows.fixed_part(origin)])
         dense *= root
-        level, values = rows.groups[self.main]
+        level, values = rows.groups[self.main].level, rows.groups[self.main].values
         levels = len(declaration.groups[self.main].levels)
         orthonormal, factor = _levelwise_qr(level, values * root, levels)
-        rotation = _indicator(level, orthonormal, levels, by_level=True).T
+        rotation = _by_level(level, orthonormal, levels).T
         rotated = rotation @ dense
         dense -= rotation.T @ rotated
         blocks = [
-            _indicator(rows.groups[i].level, rows.groups[i].values * root, len(declaration.groups[i].levels))
+            Indexed(rows.groups[i].level, rows.groups[i].values * root).matrix(declaration.groups[i].size)
             for i, _ in self.others
         ]
         sparse = scipy.sparse.hstack([scipy.sparse.csr_array((len(rows), 0)), *blocks], format="csr")
@@ -96,15 +101,25 @@ class Collapsed(Target):
         between = np.hstack([crossed, rotated]).reshape(levels, values.shape[1], -1)
         return _Reduced(factor, between, within, prior, origin, count, float(constant))
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.declaration.hyperparameters)
+
+    def _effects(self, theta: Array) -> list[Array]:
+        return [self.declaration.effects(group, theta) for group in self.declaration.groups]
+
     def _population(self, u: Array) -> tuple[Array, Array]:
-        values, log_jacobian = self.scales.values(u)
-        return np.hstack([np.zeros((len(u), len(self.declaration.coefficients))), values]), log_jacobian
+        """The population parameters, with zeros for the coefficients; and the log Jacobian."""
+        population, (values, log_jacobian) = self.declaration.layout.population, self.layout.constrain(u)
+        stated = np.zeros((len(u), population.size))
+        population.put(stated, values, *self.layout)
+        return rebased(self.declaration, stated, back=True), log_jacobian
 
     def _factorise(self, theta: Array) -> tuple[Array, list[Array], Array, Array]:
         """sigma, each factor's Cholesky factor, each level's marginal factor, and the dense system's."""
         declaration, reduced = self.declaration, self.reduced
-        sigma = declaration.extras(theta)[:, 0] if declaration.observation.extras else np.ones(len(theta))
-        roots = [group.cholesky(theta[:, place]) for group, place in zip(declaration.groups, declaration.scale_places)]
+        sigma = noise_sd(declaration, theta)
+        roots = [declaration.cholesky(group, theta) for group in declaration.groups]
         levels, size, width = reduced.between.shape
         covariance = (roots[self.main] @ roots[self.main].mT).reshape(len(theta), -1)
         marginal = (covariance @ self._outer).reshape(len(theta), levels, size, size)
@@ -143,26 +158,26 @@ class Collapsed(Target):
             free_rows = reduced.count - marginal.shape[1] * marginal.shape[2]
             return reduced.constant - free_rows * np.log(sigma) - volume - pivots[:, -1] ** 2 / 2
 
-        total = np.concatenate(parallel.each(of, self._batches(len(u)))) + log_jacobian * self.jacobian
+        total = np.concatenate(parallel.each(of, self._batches(len(u)))) + (log_jacobian if self.jacobian else 0.0)
         usable = np.isfinite(total) & np.isfinite(theta).all(axis=1)
-        total[usable] += sum(self.declaration.scale_log_priors(theta[usable]).values())
+        total[usable] += sum(hyperparameter_log_priors(self.declaration, theta[usable]).values())
         return np.where(usable & np.isfinite(total), total, -np.inf)
 
     def _coefficients(self, dense: Array) -> Array:
         return self.reduced.origin + dense[:, dense.shape[1] - len(self.reduced.origin) :] @ self.basis.matrix.T
 
-    def named(self, u: Array, rng: np.random.Generator) -> Array:
+    def constrained(self, u: Array, rng: np.random.Generator) -> Array:
         declaration, reduced = self.declaration, self.reduced
-        limits.check_draws(len(u), len(declaration.names), "parameters")
-        theta = np.empty((len(u), len(declaration.names)))
-        theta[:, : len(declaration.population)] = self._population(u)[0]
+        limits.check_draws(len(u), declaration.layout.size, "parameters")
+        theta = np.empty((len(u), declaration.layout.size))
+        declaration.layout.put(theta, self._population(u)[0], *declaration.layout.population)
 
         def fill(job: tuple[slice, np.random.Generator]) -> None:
             some, stream = job
             sigma, roots, marginal, system = self._factorise(theta[some])
-            count, effects = len(sigma), declaration.effects(theta[some])
+            count, effects = len(sigma), self._effects(theta[some])
             dense = _solve_dense(system, stream.standard_normal((count, system.shape[1] - 1)))
-            theta[some, : len(declaration.coefficients)] = self._coefficients(dense)
+            declaration.layout.put(theta[some], self._coefficients(dense), declaration.location)
             for i, place in self.others:
                 effects[i][:] = roots[i] @ dense[:, place].reshape(effects[i].shape)
                 dense[:, place] = effects[i].reshape(count, -1)
@@ -183,10 +198,10 @@ class Collapsed(Target):
         return theta
 
     def log_conditional(self, theta: Array) -> Array:
-        """The log density (m,) with which `named` draws the coefficients and standardised effects, given the scales."""
+        """Of the coefficients and the standardised effects given the scales, (m,)."""
         declaration, reduced = self.declaration, self.reduced
         sigma, roots, _, system = self._factorise(theta)
-        standard = [small_solve(root, effects) for root, effects in zip(roots, declaration.effects(theta))]
+        standard = [small_solve(root, effects) for root, effects in zip(roots, self._effects(theta))]
         coordinates = (declaration.beta(theta) - reduced.origin) @ self.basis.inverse.T
         minus_one = np.full((len(theta), 1), -1.0)
 
@@ -200,65 +215,67 @@ class Collapsed(Target):
         # Given those, each level of the largest factor is a small regression with a standard Normal prior.
         scale = sigma[:, None, None, None]
         design = reduced.factor @ roots[self.main][:, None] / scale
-        response = -np.einsum("jak,mk->mja", reduced.between, dense(declaration.effects(theta)))[..., None] / scale
+        response = -np.einsum("jak,mk->mja", reduced.between, dense(self._effects(theta)))[..., None] / scale
         lower = small_cholesky(design.mT @ design + np.eye(design.shape[-1]))
         noise = lower.mT @ standard[self.main].mT[..., None] - small_solve(lower, design.mT @ response)
         log_volume = np.log(lower.diagonal(axis1=2, axis2=3)).sum(axis=(1, 2))
         return total + log_volume - 0.5 * (noise**2 + LOG_2PI).sum(axis=(1, 2, 3))
 
     def at_mode(self, u: Array) -> Array:
-        theta = self._population(u[None])[0]
-        system = self._factorise(theta)[3]
-        theta[:, : len(self.declaration.coefficients)] = self._coefficients(_solve_dense(system, 0.0))
-        return np.append(theta[0], np.full(len(self.declaration.names) - theta.shape[1], np.nan))
+        layout = self.declaration.layout
+        theta = np.full((1, layout.size), np.nan)
+        layout.put(theta, self._population(u[None])[0], *layout.population)
+        layout.put(theta, self._coefficients(_solve_dense(self._factorise(theta)[3], 0.0)), self.declaration.location)
+        return theta[0]
 
-    def unbounded(self, theta: Array) -> Array:
-        return self.scales.unbounded(theta[:, len(self.declaration.coefficients) : len(self.declaration.population)])
+    def unconstrained(self, theta: Array) -> Array:
+        return self.layout.unconstrain(
+            self.declaration.layout.population.take(rebased(self.declaration, theta), *self.layout)
+        )
 
     def starts(self) -> Array:
-        return self.scales.start()[None]
+        values = {parameter.name: np.zeros(parameter.size) for parameter in self.layout} | rough_values(
+            self.declaration
+        )
+        for sd in (sd for group in self.declaration.groups for sd in group.prior.sds):
+            values[sd.name] = (
+                sd.given_prior.centre / 2 if sd.given_prior.proper else data_scales(self.declaration).spread
+            )
+        return self.layout.unconstrain(self.layout.join(values, (1,)))
 
 
 @dataclass(frozen=True, eq=False)
 class NonCentred(Target):
-    """Any model with group terms, with standardised effects. NUTS samples it; this density serves its evidence."""
+    """Any declaration, with standardised scaled coefficients. NUTS samples it; this density serves its evidence."""
 
     cost = np.inf
 
     def _theta(self, u: Array) -> tuple[Array, Array]:
-        declaration, size = self.declaration, len(self.declaration.coefficients)
-        theta = u.copy()
-        theta[:, size : len(declaration.population)], log_jacobian = self.scales.values(
-            u[:, size : len(declaration.population)]
-        )
-        for domain, columns in self.basis.bounded:
-            theta[:, columns] = domain.constrain(u[:, columns])
-            log_jacobian += domain.log_slope(u[:, columns]).sum(axis=1)
-        theta[:, :size] = self.basis.shift + theta[:, :size] @ self.basis.matrix.T
-        for group, place, effects in zip(declaration.groups, declaration.scale_places, declaration.effects(theta)):
-            effects[:] = group.cholesky(theta[:, place]) @ effects
-        return theta, log_jacobian + self.basis.log_det
+        declaration, (theta, log_jacobian) = self.declaration, self.layout.constrain(u)
+        declaration.layout.put(theta, rebased(declaration, theta, back=True), *declaration.layout.population)
+        for term in declaration.scaled_terms:
+            effects = declaration.cholesky(term, theta) @ declaration.effects(term, theta)
+            declaration.layout.put(theta, effects.reshape(len(u), -1), *term.coefficients)
+        return theta, log_jacobian
 
-    def named(self, u: Array, rng: np.random.Generator) -> Array:
+    def constrained(self, u: Array, rng: np.random.Generator) -> Array:
         return self._theta(u)[0]
 
     def log_density(self, u: Array) -> Array:
         theta, log_jacobian = self._theta(u)
-        total = self.declaration.log_joint(theta) + log_jacobian
+        total = log_joint(self.declaration, theta) + log_jacobian
         return np.where(np.isfinite(total), total, -np.inf)
 
-    def unbounded(self, theta: Array) -> Array:
-        declaration, size, u = self.declaration, len(self.declaration.coefficients), theta.copy()
-        u[:, :size] = self.basis.coordinates(theta[:, :size])
-        u[:, size : len(declaration.population)] = self.scales.unbounded(theta[:, size : len(declaration.population)])
-        for group, place, effects in zip(declaration.groups, declaration.scale_places, declaration.effects(u)):
-            effects[:] = small_solve(group.cholesky(theta[:, place]), effects)
-        return u
+    def unconstrained(self, theta: Array) -> Array:
+        declaration, stated = self.declaration, theta.copy()
+        declaration.layout.put(stated, rebased(declaration, theta), *declaration.layout.population)
+        for term in declaration.scaled_terms:
+            standard = small_solve(declaration.cholesky(term, theta), declaration.effects(term, theta))
+            declaration.layout.put(stated, standard.reshape(len(theta), -1), *term.coefficients)
+        return self.layout.unconstrain(stated)
 
     def starts(self) -> Array:
-        return np.empty(
-            (0, len(self.declaration.names))
-        )  # with the effects integrated out, the mode has no closed form
+        return np.empty((0, self.layout.size))  # with the effects integrated out, the mode has no closed form
 
 
 def _levelwise_qr(level: Array, values: Array, levels: int) -> tuple[Array, Array]:
@@ -277,10 +294,10 @@ def _levelwise_qr(level: Array, values: Array, levels: int) -> tuple[Array, Arra
     return orthonormal, factor
 
 
-def _indicator(level: Array, values: Array, levels: int, *, by_level: bool = False) -> scipy.sparse.csr_array:
-    """The sparse design (n, q x levels) of a factor's effects, ordered by column or by level."""
+def _by_level(level: Array, values: Array, levels: int) -> scipy.sparse.csr_array:
+    """The sparse design (n, q x levels) of a factor's effects, ordered by level."""
     size = values.shape[1]
-    columns = level[:, None] * size + np.arange(size) if by_level else level[:, None] + levels * np.arange(size)
+    columns = level[:, None] * size + np.arange(size)
     starts = np.arange(0, values.size + 1, size)
     return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(level), size * levels))
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslm.numerics import Array
+from bayeslm.numerics import CHAINS, Array
 from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
 
-CHAINS = 4
 EVEN = 0.2  # the variance that a step's mean weight may have, for an acceptance near 0.75
 WARMUP = 8  # steps; the chain forgets its start at its first acceptance
 

@@ -4,57 +4,158 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from bayeslm.declaration import Data, Observation, Rows
-from bayeslm.numerics import LOG_2PI, Array, linalg, parallel
+from bayeslm.declaration import MEAN, Declaration, Rows
+from bayeslm.declaration.observation import Keywords
+from bayeslm.density import responses
+from bayeslm.density.joint import by_row, extra_values, family_keywords, linear_predictor, noise_sd, sum_of_terms
+from bayeslm.numerics import LOG_2PI, Array, parallel
+from bayeslm.numerics.domains import Interval
 
-STEP = 1e-4  # for differences in the logs of the extra parameters
+STEP = 1e-4  # for central differences, in unconstrained coordinates
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Each method is one pass over the data. Gradients are (m, p + e): by beta, then by the logs of the extras.
+    """Each method is one pass over the data, at rows theta (m, size) of a declaration without scaled terms.
 
+    A gradient (m, size) is by each predictor's coefficients, and by the coordinates of each plain parameter.
     A `barrier` adds that multiple of the log distance from each row's predictor to its limits.
     """
 
-    observation: Observation
-    data: Data
+    declaration: Declaration
     barrier: float = 0.0
 
-    def value(self, beta: Array, extras: Array) -> Array:
-        return self.data.total(partial(_evaluate, self.observation, self.barrier, beta, extras, True, False))[:, 0]
+    def value(self, theta: Array) -> Array:
+        return self.declaration.data.total(_Pass(self.declaration, self.barrier, theta, value=True, gradient=False))[
+            :, 0
+        ]
 
-    def gradient(self, beta: Array, extras: Array, *, value: bool = True) -> tuple[Array, Array]:
+    def gradient(self, theta: Array, *, value: bool = True) -> tuple[Array, Array]:
         """The value (zeros if it is not wanted) and the gradient."""
-        both = self.data.total(partial(_evaluate, self.observation, self.barrier, beta, extras, value, True))
+        both = self.declaration.data.total(_Pass(self.declaration, self.barrier, theta, value=value, gradient=True))
         return both[:, 0], both[:, 1:]
 
-    def expand(self, beta: Array, extras: Array, basis: Array) -> tuple[float, Array, Array]:
-        """At one point: the value, the gradient, and minus the Hessian in the coordinates of `basis`."""
-        size, count = len(beta), len(extras)
-        stencil = extras * np.exp(10 * STEP * np.vstack([np.zeros(count), np.eye(count), -np.eye(count)]))
-        both, curvature = self._expansion(np.tile(beta, (len(stencil), 1)), stencil, basis)
-        columns = (both[1 + count :, 1:] - both[1 : 1 + count, 1:]) / (20 * STEP)
-        hessian = np.empty((size + count,) * 2)
-        hessian[:size, :size], hessian[size:, size:] = curvature, columns[:, size:]
-        hessian[size:, :size] = columns[:, :size] @ basis
-        hessian[:size, size:] = hessian[size:, :size].T
-        return both[0, 0], both[0, 1:], hessian
+    def with_curvature(self, theta: Array, basis: Array) -> tuple[Array, Array, Array]:
+        """As `gradient`; and at the first row, minus the Hessian by the mean's coefficients in this `basis`."""
+        evaluate = _Pass(self.declaration, self.barrier, theta, value=True, gradient=True)
+        weigh = partial(_curvature, self.declaration, self.barrier, theta[:1])
+        both, curvature = self.declaration.data.total(
+            lambda rows: (evaluate(rows), weighted_gram(rows.distinct, weigh, basis))
+        )
+        return both[:, 0], both[:, 1:], curvature
 
-    def _expansion(self, beta: Array, extras: Array, basis: Array) -> tuple[Array, Array]:
-        observation, barrier = self.observation, self.barrier
 
-        def both(rows: Rows) -> tuple[Array, Array]:
-            weigh = partial(_curvature, observation, barrier, beta[:1], extras[:1])
-            return _evaluate(observation, barrier, beta, extras, True, True, rows), weighted_gram(
-                rows.distinct, weigh, basis
-            )
+class LinearLikelihood(Likelihood):
+    """The Gaussian linear model's, from its summary: no pass over the rows."""
 
-        return self.data.total(both)
+    def value(self, theta: Array) -> Array:
+        return self.gradient(theta)[0]
+
+    def gradient(self, theta: Array, *, value: bool = True) -> tuple[Array, Array]:
+        declaration, summary = self.declaration, self.declaration.data.gaussian_summary
+        factor, sigma = summary.factor(), noise_sd(declaration, theta)[:, None]
+        design, response = factor[:, :-1], factor[:, -1]
+        residuals = (response - declaration.beta(theta) @ design.T) / sigma
+        squares = np.vecdot(residuals, residuals)
+        total = (summary.log_precision - squares - summary.count * LOG_2PI) / 2 - summary.count * np.log(sigma[:, 0])
+        gradient = np.empty(theta.shape)
+        declaration.layout.put(gradient, residuals @ design / sigma, declaration.location)
+        if (noise := declaration.noise) is not None:
+            assert isinstance(noise.domain, Interval)
+            log_sigma_slope = np.exp(noise.domain.log_slope(noise.domain.free(sigma))) / sigma
+            declaration.layout.put(gradient, (squares - summary.count)[:, None] * log_sigma_slope, noise)
+        return total, gradient
+
+    def with_curvature(self, theta: Array, basis: Array) -> tuple[Array, Array, Array]:
+        rotated = self.declaration.data.gaussian_summary.factor()[:, :-1] @ basis / noise_sd(self.declaration, theta)[0]
+        return *self.gradient(theta), rotated.T @ rotated
+
+
+class _Nudge(NamedTuple):
+    """A plain parameter's values, one step to either side along one coordinate."""
+
+    argument: str
+    position: int
+    up: Array
+    down: Array
+
+
+class _Pass:
+    """Call it with rows for the value (m, 1), or for the value and the gradient (m, 1 + size)."""
+
+    def __init__(self, declaration: Declaration, barrier: float, theta: Array, *, value: bool, gradient: bool) -> None:
+        self.declaration, self.barrier, self.theta, self.value, self.gradient = (
+            declaration,
+            barrier,
+            theta,
+            value,
+            gradient,
+        )
+        self.nudges: list[_Nudge] = []
+        for argument, parameter in declaration.plain_parameters.items() if gradient else ():
+            u = parameter.domain.to_coordinates(declaration.layout.take(theta, parameter))
+            for position, step in zip(declaration.layout.positions(parameter), STEP * np.eye(parameter.size)):
+                up, down = (by_row(parameter, parameter.domain.from_coordinates(at)[0]) for at in (u + step, u - step))
+                self.nudges.append(_Nudge(argument, position, up, down))
+
+    def __call__(self, rows: Rows) -> Array:
+        observation = self.declaration.observation
+        total = _sum_blocks(self._kernel, rows.distinct, len(self.theta))
+        if observation.extras or self.value:
+            enough = rows.distinct if observation.modelled else rows.responses
+            total += _sum_blocks(self._constant, enough, len(self.theta) if observation.extras else 1)
+        return total
+
+    def _by_plain_parameters(self, total: Callable[[Keywords], Array], extras: Keywords, some: slice) -> Array:
+        """A function of the extra parameters, and its derivatives by those that are plain."""
+        found = np.zeros((some.stop - some.start, 1 + self.theta.shape[1] if self.gradient else 1))
+        if self.value:
+            found[:, 0] = total(extras)
+        for argument, position, up, down in self.nudges:
+            rise = total(extras | {argument: up[some]}) - total(extras | {argument: down[some]})
+            found[:, 1 + position] = rise / (2 * STEP)
+        return found
+
+    def _constant(self, block: Rows, some: slice) -> Array:
+        observation = self.declaration.observation
+
+        def total(extras: Keywords) -> Array:
+            return block.total(responses.constant(observation, block, observation.keywords(block, extras)))
+
+        return self._by_plain_parameters(total, extra_values(self.declaration, block, self.theta[some]), some)
+
+    def _kernel(self, block: Rows, some: slice) -> Array:
+        declaration, observation, theta = self.declaration, self.declaration.observation, self.theta[some]
+        eta, extras = linear_predictor(declaration, block, theta), extra_values(declaration, block, theta)
+        stable = observation.stable(eta)
+
+        def total(extras: Keywords) -> Array:
+            return responses.kernel_sum(observation, block, stable, observation.keywords(block, extras))
+
+        found = self._by_plain_parameters(total, extras, some)
+        slacks = [eta - end for end in observation.ends if np.isfinite(end)] if self.barrier else []
+        for slack in slacks:
+            found[:, 0] += self.barrier * block.total(np.log(np.abs(slack)))
+        for argument, predictor in declaration.predictors.items() if self.gradient else ():
+            if argument == MEAN:
+                score = responses.score(observation, block, eta, stable, observation.keywords(block, extras))
+                for slack in slacks:
+                    score = score + self.barrier / slack
+            else:
+                own = sum_of_terms(declaration, predictor, block, theta)
+                moved = (extras | {argument: predictor.link.mean(own + step)} for step in (STEP, -STEP))
+                up, down = (
+                    responses.log_density(observation, block, eta, observation.keywords(block, x)) for x in moved
+                )
+                score = (up - down) / (2 * STEP)
+            weighted = score if block.repeats is None else score * block.repeats
+            X = block.designs[predictor.fixed.name].values
+            declaration.layout.put(found[:, 1:], weighted @ X, predictor.coefficients)
+        return found
 
 
 def weighted_gram(rows: Rows, weigh: Callable[[Rows], Array], basis: Array) -> Array:
@@ -68,45 +169,6 @@ def weighted_gram(rows: Rows, weigh: Callable[[Rows], Array], basis: Array) -> A
 
     size = max(2 * parallel.BLOCK_CELLS // max(len(basis), 8), 4 * len(basis))
     return parallel.total(of, parallel.spans(len(rows), size))
-
-
-def _evaluate(
-    observation: Observation, barrier: float, beta: Array, extras: Array, value: bool, gradient: bool, rows: Rows
-) -> Array:
-    """(m, 1) with the value, or (m, 1 + p + e) with the gradient too."""
-    size, count = beta.shape[1], extras.shape[1]
-    width = 1 + gradient * (size + count)
-    nudges = np.exp(STEP * np.eye(count))
-
-    def with_extras(term: Callable[[Any], Array], block: Rows, some: slice) -> Array:
-        found = np.zeros((some.stop - some.start, width))
-        if value:
-            found[:, 0] = term(observation.parameters(block, extras[some]))
-        for i, nudge in enumerate(nudges if gradient else ()):
-            up, down = (term(observation.parameters(block, extras[some] * step)) for step in (nudge, 1 / nudge))
-            found[:, 1 + size + i] = (up - down) / (2 * STEP)
-        return found
-
-    def kernel(block: Rows, some: slice) -> Array:
-        eta = block.predictor(beta[some])
-        stable = observation.stable(eta)
-        found = with_extras(partial(observation.kernel_sum, block, stable), block, some)
-        slacks = [eta - end for end in observation.ends if barrier and np.isfinite(end)]
-        found[:, 0] += sum(barrier * block.total(np.log(np.abs(slack))) for slack in slacks)
-        if gradient:
-            score = observation.score(block, eta, stable, observation.parameters(block, extras[some]))
-            for slack in slacks:
-                score = score + barrier / slack
-            found[:, 1 : 1 + size] = (score if block.repeats is None else score * block.repeats) @ block.X
-        return found
-
-    def constant(block: Rows, some: slice) -> Array:
-        return with_extras(lambda parameters: block.total(observation.constant(block, parameters)), block, some)
-
-    total = _sum_blocks(kernel, rows.distinct, len(beta))
-    if count or value:
-        total += _sum_blocks(constant, rows.responses, len(beta) if count else 1)
-    return total
 
 
 def _sum_blocks(work: Callable[[Rows, slice], Array], rows: Rows, count: int) -> Array:
@@ -123,39 +185,19 @@ def _sum_blocks(work: Callable[[Rows, slice], Array], rows: Rows, count: int) ->
     return reduce(operator.add, (np.vstack(found[at : at + len(batches)]) for at in range(0, len(found), len(batches))))
 
 
-def _curvature(observation: Observation, barrier: float, beta: Array, extras: Array, rows: Rows) -> Array:
+def _curvature(declaration: Declaration, barrier: float, theta: Array, rows: Rows) -> Array:
     """Minus the second derivative by each row's predictor, from differences of its score."""
-    eta, parameters = rows.predictor(beta), observation.parameters(rows, extras)
-    step = 1e-5 * parameters.get("sigma", 1.0) / np.abs(observation.slope(eta, observation.stable(eta)))
+    observation = declaration.observation
+    eta, parameters = linear_predictor(declaration, rows, theta), family_keywords(declaration, rows, theta)
+    step = (
+        1e-5
+        * parameters.get(observation.family.scale or "", 1.0)
+        / np.abs(observation.slope(eta, observation.stable(eta)))
+    )
     if not observation.is_identity:
         step = np.minimum(step, 1e-3 * np.maximum(np.abs(eta), 1))
     step = np.maximum(step, 1e-15 * np.abs(eta))
     up, down = eta + step, eta - step
-    fall = observation.score(rows, down, observation.stable(down), parameters)
-    curvature = (fall - observation.score(rows, up, observation.stable(up), parameters)) / (up - down)
+    fall = responses.score(observation, rows, down, observation.stable(down), parameters)
+    curvature = (fall - responses.score(observation, rows, up, observation.stable(up), parameters)) / (up - down)
     return curvature + sum(barrier / (eta - end) ** 2 for end in observation.ends if barrier and np.isfinite(end))
-
-
-class LinearLikelihood(Likelihood):
-    """The Gaussian linear model's, from its summary: no pass over the rows."""
-
-    def _parts(self, beta: Array, extras: Array) -> tuple[linalg.Summary, Array, Array, Array]:
-        summary = self.data.gaussian_summary
-        factor = summary.factor()
-        sigma = extras if extras.size else np.ones((len(beta), 1))
-        return summary, factor[:, :-1], (factor[:, -1] - beta @ factor[:, :-1].T) / sigma, sigma
-
-    def value(self, beta: Array, extras: Array) -> Array:
-        return self.gradient(beta, extras)[0]
-
-    def gradient(self, beta: Array, extras: Array, *, value: bool = True) -> tuple[Array, Array]:
-        summary, design, residuals, sigma = self._parts(beta, extras)
-        squares = np.vecdot(residuals, residuals)
-        total = (summary.log_precision - squares - summary.count * LOG_2PI) / 2 - summary.count * np.log(sigma[:, 0])
-        gradient = residuals @ design / sigma
-        return total, np.column_stack([gradient, squares - summary.count]) if extras.size else gradient
-
-    def _expansion(self, beta: Array, extras: Array, basis: Array) -> tuple[Array, Array]:
-        _, design, _, sigma = self._parts(beta, extras)
-        rotated = design @ basis / sigma[0]
-        return np.column_stack(self.gradient(beta, extras)), rotated.T @ rotated

@@ -3,10 +3,13 @@
 import numpy as np
 
 from bayeslm.declaration import Rows
+from bayeslm.density.joint import linear_predictor, noise_sd
+from bayeslm.distributions import Prior, Univariate
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array, linalg
 from bayeslm.numerics.domains import POSITIVE
-from bayeslm.prepare.propriety import VANISHED
+from bayeslm.prepare.data_scales import data_scales
+from bayeslm.prepare.propriety import VANISHED, exact_fit_error
 from bayeslm.sampling.newton import Quadratic, find_modes, profile_along
 from bayeslm.sampling.target import Target
 
@@ -20,20 +23,19 @@ def modes_to_sample(target: Target, rng: np.random.Generator) -> list[Quadratic]
     if not np.isfinite(found[0].value):
         raise FitError("the density is zero or not finite at every starting point")
     _refuse_endless_tails(target, found[0])
-    extras = len(target.declaration.observation.extras)
-    if target.declaration.groups or not extras:
+    declaration, funnel = target.declaration, target.funnel
+    if funnel is None:
         return found
-    if np.abs(found[0].point - target.starts()[0])[-extras:].max() > RUNAWAY or not found[0].converged:
+    plain, start = target.layout.place(*declaration.hyperparameters), target.starts()[0]
+    if np.abs(found[0].point - start)[plain].max() > RUNAWAY or not found[0].converged:
         rows, rank = _fitted_exactly(target, found[0].point)
         if 0 < rows <= rank:  # the neck narrows as fast as the density rises, so it holds little mass
-            start = np.append(found[0].point[:-extras], target.starts()[0][-extras:])
-            return profile_along(target, start, len(start) - extras)[:1]
-    first_extra = target.at_mode(found[0].point)[-extras]
-    if (
-        target.declaration.observation.extras[0] == "sigma"
-        and first_extra < VANISHED * target.declaration.survey.scales.sd
-    ):
-        raise target.declaration.exact_fit_error()
+            mouth = found[0].point.copy()
+            mouth[plain] = start[plain]
+            return profile_along(target, mouth, funnel)[:1]
+    sigma = noise_sd(declaration, target.at_mode(found[0].point)[None])[0]
+    if declaration.noise is not None and sigma < VANISHED * data_scales(declaration).of_response.sd:
+        raise exact_fit_error(declaration)
     return found
 
 
@@ -42,8 +44,8 @@ def _fitted_exactly(target: Target, point: Array) -> tuple[float, int]:
     declaration, theta = target.declaration, target.at_mode(point)[None]
 
     def summary(rows: Rows) -> linalg.Summary:
-        gaps = np.abs(declaration.observation.link.mean(declaration.predictor(rows, theta))[0] - rows.y)
-        exact = rows[(gaps < 1e-4 * declaration.survey.scales.sd) & (rows.option("censored") == 0)]
+        gaps = np.abs(declaration.observation.link.mean(linear_predictor(declaration, rows, theta))[0] - rows.y)
+        exact = rows[(gaps < 1e-4 * data_scales(declaration).of_response.sd) & (rows.option("censored") == 0)]
         return linalg.Summary.of(exact.X, exact.y, None, exact.repeats)
 
     found = declaration.data.total(summary)
@@ -51,13 +53,13 @@ def _fitted_exactly(target: Target, point: Array) -> tuple[float, int]:
     return found.count, len(triangle) - linalg.null_space(triangle).shape[1]
 
 
-def _refuse_endless_tails(target: Target, peak: Quadratic) -> None:
+def _refuse_endless_tails(target: Target, mode: Quadratic) -> None:
     """A positive parameter with an improper prior needs a density that falls at both ends."""
     declaration, start = target.declaration, target.starts()[0]
-    priors = dict(zip(declaration.coefficients, declaration.priors.own)) | declaration.priors.others
-    for at, name in enumerate(declaration.population[-len(start) :]):
-        if (prior := priors.get(name)) and not prior.proper and prior.support is POSITIVE:
-            points, reached = np.tile(start, (4, 1)), np.clip(peak.point[at] - start[at], -30, 30)
+    priors: dict[str, Prior | None] = dict(declaration.stated_priors())
+    for at, name in enumerate(target.layout.names):
+        if isinstance(prior := priors.get(name), Univariate) and not prior.proper and prior.support is POSITIVE:
+            points, reached = np.tile(start, (4, 1)), np.clip(mode.point[at] - start[at], -30, 30)
             points[:, at] += np.append(min(reached, 0) - FAR, max(reached, 0) + FAR)
             near, far = target.log_density(points).reshape(2, 2).T
             if np.any(np.isfinite(far) & (far > near - 0.05)):

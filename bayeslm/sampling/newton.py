@@ -80,39 +80,39 @@ def profile_along(target: Target, start: Array, along: int) -> list[Quadratic]:
     Along the log of a noise scale, this follows a funnel down its neck, where no straight ray leads.
     """
 
-    def top(point: Array) -> tuple[float, Quadratic]:
-        peak = newton(target, point, 1e-2, 10, held=along)
-        within = np.delete(np.delete(peak.hessian + np.outer(peak.gradient, peak.gradient), along, 0), along, 1)
-        return peak.value + float(np.linalg.slogdet(inverse_root(within))[1]), peak
+    def slice_top(point: Array) -> tuple[float, Quadratic]:
+        top = newton(target, point, 1e-2, 10, held=along)
+        within = np.delete(np.delete(top.hessian + np.outer(top.gradient, top.gradient), along, 0), along, 1)
+        return top.value + float(np.linalg.slogdet(inverse_root(within))[1]), top
 
-    slices = [top(start)]
+    slices = [slice_top(start)]
     for step in np.outer([-1, 1], np.eye(len(start))[along]):
-        peak = slices[0][1]
+        top = slices[0][1]
         for _ in range(LONGEST_PROFILE):
-            mass, peak = top(peak.point + step)
+            mass, top = slice_top(top.point + step)
             if not mass > max(each for each, _ in slices) - NEGLIGIBLE_SLICE:
                 break
-            slices.append((mass, peak))
-    return [peak for _, peak in sorted(slices, key=lambda pair: -pair[0])]
+            slices.append((mass, top))
+    return [top for _, top in sorted(slices, key=lambda pair: -pair[0])]
 
 
 def find_mode(target: Target, start: Array, *, precise: bool) -> Quadratic:
-    """A mode. Kinks and boundaries are rounded off, then sharpened step by step: all the way if it must be `precise`."""
+    """A mode. Kinks and boundaries are rounded off, then sharpened by steps: all the way if `precise`."""
     tolerance = 1e-14 if precise else 1e-3
-    peak = newton(target, start, tolerance, 100 if target.smooth else 20)
-    if target.smooth or (peak.converged and precise):
-        return peak
-    if peak.converged and not target.declaration.priors.non_normal:
-        return peak
+    top = newton(target, start, tolerance, 100 if target.smooth else 20)
+    if target.smooth or (top.converged and precise):
+        return top
+    if top.converged and not target.declaration.fixed_prior.non_normal:
+        return top
     for softness in 10.0 ** -np.arange(0, 13 if precise else 1):
-        peak = newton(replace(target, softness=softness), start, max(tolerance, softness * 1e-4))
-        start = peak.point
+        top = newton(replace(target, softness=softness), start, max(tolerance, softness * 1e-4))
+        start = top.point
     if (
         not precise and target.declaration.observation.bounded
     ):  # the boundary's own curvature says nothing of the spread
-        _, gradient, hessian = target.expand(peak.point)
-        peak = peak._replace(gradient=gradient, hessian=hessian) if _finite(0.0, gradient, hessian) else peak
-    return peak
+        _, gradient, hessian = target.expand(top.point)
+        top = top._replace(gradient=gradient, hessian=hessian) if _finite(0.0, gradient, hessian) else top
+    return top
 
 
 def find_modes(
@@ -132,19 +132,15 @@ def find_modes(
         candidates += [others[i] for i in np.argsort(-heights) if beyond_a_valley[i]][:8]
 
     def is_new(point: Array) -> bool:
-        return all(np.abs(np.linalg.solve(peak.factor, point - peak.point)).max() > 0.5 for peak in found)
+        return all(np.abs(np.linalg.solve(top.factor, point - top.point)).max() > 0.5 for top in found)
 
     for candidate in candidates:
-        if (
-            is_new(candidate)
-            and (peak := find_mode(target, candidate, precise=precise)).converged
-            and is_new(peak.point)
-        ):
-            found.append(peak)
-    masses = np.array([log_mass(peak) for peak in found])
+        if is_new(candidate) and (top := find_mode(target, candidate, precise=precise)).converged and is_new(top.point):
+            found.append(top)
+    masses = np.array([log_mass(top) for top in found])
     return sorted((p for p, mass in zip(found, masses) if precise or mass > masses.max() - 12), key=lambda p: -p.value)
 
 
-def log_mass(peak: Quadratic) -> float:
+def log_mass(top: Quadratic) -> float:
     """Laplace's estimate, without its constant."""
-    return peak.value + float(np.linalg.slogdet(peak.factor)[1])
+    return top.value + float(np.linalg.slogdet(top.factor)[1])

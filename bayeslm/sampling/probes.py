@@ -40,9 +40,8 @@ class Probes(NamedTuple):
             values.append(found[matters])
             if not matters.any():
                 break
-        size = len(target.declaration.coefficients)
-        if not target.declaration.groups and len(factor) > size and np.linalg.norm(factor[size]) > LOOSE:
-            tops = profile_along(target, mode.point, size)
+        if target.funnel is not None and np.linalg.norm(factor[target.funnel]) > LOOSE:
+            tops = profile_along(target, mode.point, target.funnel)
             points.append(np.array([top.point for top in tops]))
             values.append(np.array([top.value for top in tops]))
         return cls(np.vstack(points), np.concatenate(values))

@@ -1,196 +1,233 @@
-"""The target of a model without group terms: coefficients in an orthogonal basis, then the extra parameters."""
+"""The target of a model without scaled terms: coefficients in orthogonal bases, and the plain parameters."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
+from bayeslm.declaration import MEAN, Declaration, Fixed, Parameter
+from bayeslm.density import coefficients
+from bayeslm.density.joint import noise_sd
 from bayeslm.numerics import Array
-from bayeslm.numerics.domains import Domain
-from bayeslm.sampling.likelihood import Likelihood, LinearLikelihood
-from bayeslm.sampling.target import LOG_WIDTH, Target, along_each, curvature, stencil
+from bayeslm.prepare.basis import Basis, rough_values
+from bayeslm.prepare.data_scales import data_scales
+from bayeslm.sampling.likelihood import STEP, Likelihood, LinearLikelihood
+from bayeslm.sampling.target import LOG_WIDTH, STENCIL_STEP, Target, along_each, curvature, stencil
+
+CONFLICT = 2.5  # prior widths from its centre, past which a coefficient may have a second mode that believes the prior
+MOST_CONFLICTS = 3  # coefficients whose conflict is followed up, each with a search of its own
+# Exact fits to a few random rows find the modes of a heavy-tailed likelihood (Rousseeuw, 1984). With more
+# coefficients than this, hardly any such fit is free of outliers.
+ELEMENTAL_FITS, MOST_ELEMENTAL = 24, 7
 
 
 @dataclass(frozen=True, eq=False)
 class Regression(Target):
+    @staticmethod
+    def applies(declaration: Declaration) -> bool:
+        unconstrained = not any(parameter.domain.constraints for parameter in declaration.layout)
+        return MEAN in declaration.predictors and not declaration.scaled_terms and unconstrained
+
     @cached_property
-    def size(self) -> int:
-        return len(self.declaration.coefficients)
+    def _beta(self) -> Array:
+        """The positions of the mean's coefficients."""
+        return self.layout.positions(self.declaration.location)
+
+    @cached_property
+    def _others(self) -> Array:
+        return np.setdiff1d(np.arange(self.layout.size), self._beta)
+
+    @cached_property
+    def _fixed_terms(self) -> list[tuple[Fixed, Basis, slice | Array]]:
+        return [
+            (each.fixed.prior, self.bases[each.coefficients.name], self.layout.place(each.coefficients))
+            for each in self.declaration.predictors.values()
+        ]
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        observation = self.declaration.observation
-        kind = LinearLikelihood if observation.is_linear else Likelihood
-        return kind(observation, self.declaration.data, self.softness / self.declaration.survey.design.count**0.5)
-
-    @cached_property
-    def transforms(self) -> list[tuple[Domain, Array]]:
-        return [
-            *self.basis.bounded,
-            *((domain, np.array([self.size + i])) for i, domain in self.scales.domains.items()),
-        ]
+        kind = LinearLikelihood if self.declaration.observation.is_linear else Likelihood
+        return kind(self.declaration, self.softness / data_scales(self.declaration).design.count ** 0.5)
 
     @property
-    def smooth(self) -> bool:  # type: ignore[override]
-        kinked = any(prior.softened(1.0) is not prior for _, prior in self.declaration.priors.non_normal)
-        return not self.declaration.observation.bounded and not kinked
+    def smooth(self) -> bool:
+        priors = (prior for fixed, _, _ in self._fixed_terms for _, prior in fixed.non_normal)
+        return not self.declaration.observation.bounded and all(prior.softened(1.0) is prior for prior in priors)
 
     @property
     def cost(self) -> float:
         if self.declaration.observation.is_linear:
-            return self.size**2 / 100
+            return len(self._beta) ** 2 / 100
         data = self.declaration.data
-        return len(data.rows("").distinct) if data.in_memory else self.declaration.survey.design.count
+        return len(data.rows("").distinct) if data.in_memory else data_scales(self.declaration).design.count
+
+    @property
+    def funnel(self) -> int | None:
+        plain = self.declaration.hyperparameters
+        return int(self.layout.positions(plain[0])[0]) if plain and not plain[0].shape else None
 
     def logarithmic(self, size: int) -> Array:
-        return np.isin(np.arange(size), [i for _, columns in self.transforms for i in columns])
+        return np.isfinite(self.declaration.layout.bounds).any(axis=0)
 
     def axes(self, size: int) -> Array:
-        return block_diag(self.basis.matrix, np.eye(size - self.size))
+        axes = np.eye(size)
+        for _, basis, place in self._fixed_terms:
+            axes[place, place] = basis.matrix
+        return axes
 
-    def _bounded(self, u: Array) -> tuple[Array, Array, Array]:
-        """beta, the extras and the log Jacobian."""
-        values, log_jacobian = u.copy(), np.full(len(u), self.basis.log_det)
-        for domain, columns in self.transforms:
-            values[:, columns] = domain.constrain(u[:, columns])
-            log_jacobian += domain.log_slope(u[:, columns]).sum(axis=1)
-        return self.basis.shift + values[:, : self.size] @ self.basis.matrix.T, values[:, self.size :], log_jacobian
+    def constrained(self, u: Array, rng: np.random.Generator) -> Array:
+        return self.layout.constrain(u)[0]
 
-    def named(self, u: Array, rng: np.random.Generator) -> Array:
-        return np.hstack(self._bounded(u)[:2])
+    def unconstrained(self, theta: Array) -> Array:
+        return self.layout.unconstrain(theta)
 
-    def unbounded(self, theta: Array) -> Array:
-        return np.hstack([self.basis.coordinates(theta[:, : self.size]), self.scales.unbounded(theta[:, self.size :])])
-
-    def _total(self, likelihood: Array, beta: Array, extras: Array, log_jacobian: Array) -> Array:
-        total = likelihood + log_jacobian * self.jacobian
-        priors = self.declaration.priors
-        total += priors.coefficient_log_density(beta, extras[:, 0] if priors.normal.scaled else None, self.softness)
-        for i, prior in enumerate(priors.others.values()):
-            total += prior.log_density(extras[:, i])
+    def _total(self, likelihood: Array, theta: Array, log_jacobian: Array) -> Array:
+        total, sigma = (
+            likelihood + log_jacobian if self.jacobian else likelihood.copy(),
+            noise_sd(self.declaration, theta),
+        )
+        for prior, _, place in self._fixed_terms:
+            total += coefficients.log_prior(prior, theta[:, place], sigma, self.softness)
+        for parameter in self.declaration.hyperparameters:
+            total += parameter.given_prior.log_prior(self.layout.take(theta, parameter))
         return np.where(np.isfinite(total), total, -np.inf)
 
     def log_density(self, u: Array) -> Array:
-        beta, extras, log_jacobian = self._bounded(u)
-        return self._total(self.likelihood.value(beta, extras), beta, extras, log_jacobian)
+        theta, log_jacobian = self.layout.constrain(u)
+        return self._total(self.likelihood.value(theta), theta, log_jacobian)
 
-    def _chain(self, u: Array, beta: Array, extras: Array, likelihood: Array) -> Array:
-        """The gradient by u, given the likelihood's by beta and by the logs of the extras."""
-        by_beta, by_extras = likelihood[:, : self.size], likelihood[:, self.size :] / extras
-        priors, part = self.declaration.priors, self.declaration.priors.normal
-        scale = extras[:, :1] if part.scaled else 1.0
-        whitened = (beta - part.origin) @ part.root.T / scale
-        by_beta = by_beta - whitened @ part.root / scale
-        if part.scaled:
-            by_extras[:, 0] += (np.vecdot(whitened, whitened) - len(part.root)) / extras[:, 0]
-        for columns, prior in priors.non_normal:
-            by_beta[:, columns] += (prior.softened(self.softness) if self.softness else prior).score(beta[:, columns])
-        if priors.student is not None:
-            by_beta += priors.student.score(beta)
-        for i, prior in enumerate(priors.others.values()):
-            by_extras[:, i] += prior.score(extras[:, i])
-        gradient = np.hstack([by_beta @ self.basis.matrix, by_extras])
-        for domain, columns in self.transforms:
-            gradient[:, columns] *= np.exp(domain.log_slope(u[:, columns]))
-            gradient[:, columns] += domain.log_slope_gradient(u[:, columns]) * self.jacobian
+    def _chain_rule(self, u: Array, theta: Array, likelihood: Array) -> Array:
+        """The gradient by u, given the likelihood's."""
+        gradient, sigma = likelihood.copy(), noise_sd(self.declaration, theta)
+        for prior, basis, place in self._fixed_terms:
+            by_beta, by_log_sigma = coefficients.score(prior, theta[:, place], sigma, self.softness)
+            gradient[:, place] = basis.pull_back(u[:, place], likelihood[:, place] + by_beta, jacobian=self.jacobian)
+            if by_log_sigma is not None:
+                gradient[:, self.funnel] += by_log_sigma
+        for parameter in self.declaration.hyperparameters:
+            place = self.layout.place(parameter)
+            gradient[:, place] += self._prior_gradient(parameter, u[:, place])
         return gradient
 
+    def _prior_gradient(self, parameter: Parameter, u: Array) -> Array:
+        """By central differences, so that a new prior or domain needs no derivative."""
+        steps = STEP * np.eye(parameter.size)[:, None]
+        values, log_jacobian = parameter.domain.from_coordinates(np.vstack([*(u + steps), *(u - steps)]))
+        log_prior = parameter.given_prior.log_prior(values)
+        up, down = (log_prior + log_jacobian if self.jacobian else log_prior).reshape(2, parameter.size, -1)
+        return (up - down).T / (2 * STEP)
+
     def gradient(self, u: Array, *, value: bool = True) -> tuple[Array, Array]:
-        beta, extras, log_jacobian = self._bounded(u)
-        total, likelihood = self.likelihood.gradient(beta, extras, value=value)
-        return self._total(total, beta, extras, log_jacobian) if value else total, self._chain(
-            u, beta, extras, likelihood
-        )
+        theta, log_jacobian = self.layout.constrain(u)
+        total, likelihood = self.likelihood.gradient(theta, value=value)
+        return self._total(total, theta, log_jacobian) if value else total, self._chain_rule(u, theta, likelihood)
 
     def expand(self, u: Array) -> tuple[float, Array, Array]:
-        points = stencil(u)
-        beta, extras, log_jacobian = self._bounded(points)
-        total, likelihood, hessian = self.likelihood.expand(beta[0], extras[0], self.basis.matrix)
-        slopes = np.ones(len(u))
-        for domain, columns in self.transforms:
-            slopes[columns] = np.exp(domain.log_slope(u[columns]))
-        slopes[self.size :] /= extras[0]
-        # With the likelihood's gradient held fixed, differences give the curvature of the prior and of the maps.
-        gradients = self._chain(points, beta, extras, np.tile(likelihood, (len(points), 1)))
-        hessian = hessian * np.outer(slopes, slopes) + curvature(gradients)
+        points, beta, others = stencil(u), self._beta, self._others
+        theta, log_jacobian = self.layout.constrain(points)
+        # The likelihood's curvature in the mean's coefficients comes from the rows, and the rest from differences.
+        moved = np.concatenate([[0], 1 + others, 1 + len(u) + others])
+        totals, by_theta, within = self.likelihood.with_curvature(theta[moved], self.basis.matrix)
+        likelihood = np.tile(by_theta[0], (len(points), 1))
+        likelihood[moved] = by_theta
+        gradients = self._chain_rule(points, theta, likelihood)
+        hessian, slopes = curvature(gradients), self.basis.slopes(u[beta])
+        hessian[np.ix_(beta, beta)] += within * np.outer(slopes, slopes)
+        # The mixed derivatives of the likelihood were seen from one side only, so `curvature` has halved them.
+        up, down = np.split(by_theta[1:, beta], 2)
+        mixed = (down - up) @ self.basis.matrix * slopes / (4 * STENCIL_STEP)
+        hessian[np.ix_(others, beta)] += mixed
+        hessian[np.ix_(beta, others)] += mixed.T
         if self.softness and not self.smooth:
-            hessian += self._kinks(beta[0], slopes)
-        return self._total(np.array([total]), beta[:1], extras[:1], log_jacobian[:1])[0], gradients[0], hessian
+            hessian[np.ix_(beta, beta)] += self._kinks(theta[0, beta], slopes)
+        return self._total(totals[:1], theta[:1], log_jacobian[:1])[0], gradients[0], hessian
 
     def _kinks(self, beta: Array, slopes: Array) -> Array:
         """Curvature for kinks too sharp for differences: that of the parabola which touches the prior from below."""
-        weights = np.zeros(self.size)
-        for columns, prior in self.declaration.priors.non_normal:
+        weights = np.zeros(len(beta))
+        for columns, prior in self.declaration.fixed_prior.non_normal:
             if (soft := prior.softened(self.softness)) is not prior:
                 distance = np.hypot(beta[columns] - prior.centre, self.softness * prior.width)
                 weights[columns] = np.abs(soft.score(prior.centre + distance)) / distance
-        axes = self.axes(len(slopes))[: self.size] * slopes
+        axes = self.basis.matrix * slopes
         return axes.T * weights @ axes
+
+    def _with_beta(self, point: Array, beta: Array) -> Array:
+        """Copies (m, d) of a point, with the mean's coefficients moved to `beta` (m, p)."""
+        points = np.tile(point, (len(beta), 1))
+        points[:, self._beta] = self.basis.to_coordinates(beta)
+        return points
+
+    @cached_property
+    def _start(self) -> Array:
+        values = {name: basis.start for name, basis in self.bases.items()} | rough_values(self.declaration)
+        return self.layout.unconstrain(self.layout.join(values, (1,)))[0]
 
     def starts(self) -> Array:
         """The feasible point, and least squares on the link scale."""
-        fitted = self.declaration.survey.least_squares[0]
-        inside = [support.contains(value) for support, value in zip(self.declaration.priors.supports, fitted)]
-        coordinates = self.basis.coordinates(np.array([self.basis.start, np.where(inside, fitted, self.basis.start)]))
-        return np.hstack([coordinates, np.tile(self.scales.start(), (2, 1))])
+        fitted, (low, high) = data_scales(self.declaration).least_squares[0], self.basis.box.bounds
+        inside = np.where((fitted > low) & (fitted < high), fitted, self.basis.start)
+        return self._with_beta(self._start, np.array([self.basis.start, inside]))
 
     def prior_shape(self) -> tuple[Array, Array]:
-        priors, start = self.declaration.priors, self.starts()[0]
-        root = priors.rough_root(sigma=self.declaration.survey.scales.sd) @ self.basis.matrix
-        precision = block_diag(root.T @ root, np.eye(len(start) - self.size))
-        centre = np.append(self.basis.coordinates(priors.typical(self.basis.start)), start[self.size :])
-        for at, prior in enumerate(priors.others.values(), self.size):
-            centre[at] = prior.support.free(prior.centre) if prior.proper else start[at]
-        logs = self.logarithmic(len(start))
+        centre, precision = self._start.copy(), np.eye(self.layout.size)
+        for prior, basis, place in self._fixed_terms:
+            root = prior.rough_root(sigma=data_scales(self.declaration).of_response.sd) @ basis.matrix
+            centre[place], precision[place, place] = basis.to_coordinates(prior.typical(basis.start)), root.T @ root
+        for parameter in self.declaration.hyperparameters:
+            if parameter.given_prior.proper:
+                typical = np.full((1, parameter.size), parameter.given_prior.centre)
+                self.layout.put(centre, parameter.domain.to_coordinates(typical)[0], parameter)
+        logs = self.logarithmic(len(centre))
         precision[logs], precision[:, logs] = 0, 0
         precision[logs, logs] = LOG_WIDTH**-2
         return centre, precision
 
     def rival_starts(self, mode: Array, covariance: Array) -> Array:
         """Where prior and data conflict, there may be a mode that believes the prior and calls the data noise."""
-        priors, (beta, extras, _) = self.declaration.priors, self._bounded(mode[None])
-        believed, distances = priors.typical(beta[0])[None], np.zeros(self.size)
-        for columns, prior in priors.blocks:
-            distances[columns] = np.abs(beta[0, columns] - prior.centre) / prior.width
-        sigma = extras[:, 0] if priors.normal.scaled else None
-        surprise = np.diff(priors.coefficient_log_density(np.vstack([beta, believed]), sigma))[0]
-        goals = [believed[0]] if surprise > 3 + self.size or distances.max() > 2.5 else []
-        for column in [column for column in np.argsort(-distances)[:3] if distances[column] > 2.5 and self.size > 1]:
-            pulled = self.basis.matrix @ covariance[: self.size, : self.size] @ self.basis.matrix[column]
-            goals.append(beta[0] + (believed - beta)[0, column] * pulled / pulled[column])
+        fixed, theta, matrix = self.declaration.fixed_prior, self.layout.constrain(mode[None])[0], self.basis.matrix
+        beta = self.declaration.beta(theta)[0]
+        believed, distances = fixed.typical(beta), np.zeros(len(beta))
+        for columns, prior in fixed.blocks:
+            distances[columns] = np.abs(beta[columns] - prior.centre) / prior.width
+        surprise = np.diff(
+            coefficients.log_prior(fixed, np.array([beta, believed]), noise_sd(self.declaration, theta))
+        )[0]
+        goals = [believed] if surprise > 3 + len(beta) or distances.max() > CONFLICT else []
+        for column in np.argsort(-distances)[:MOST_CONFLICTS]:
+            if distances[column] > CONFLICT and len(beta) > 1:
+                pulled = matrix @ covariance[np.ix_(self._beta, self._beta)] @ matrix[column]
+                goals.append(beta + (believed - beta)[column] * pulled / pulled[column])
         found = []
-        for goal in goals:
-            point = np.append(self.basis.coordinates(goal), mode[self.size :])
-            for extra in range(self.size, len(mode)):
-                (line,) = along_each(point, [extra])
+        for point in self._with_beta(mode, np.reshape(goals, (-1, len(beta)))):
+            for other in self._others:
+                (line,) = along_each(point, [other])
                 point = line[self.log_density(line).argmax()]
-            found += [point] * bool(np.isfinite(point).all())
+            if np.isfinite(point).all():
+                found.append(point)
         return np.reshape(found, (-1, len(mode)))
 
     def other_starts(self, mode: Array, covariance: Array, rng: np.random.Generator) -> Array:
         """Each coefficient at its heavy-tailed prior's centre or its least-squares value; exact fits to few rows."""
-        beta, found = self._bounded(mode[None])[0][0], [np.empty((0, len(mode)))]
-        axes = self.axes(len(mode))
-        for columns, prior in self.declaration.priors.non_normal:
+        declaration, found = self.declaration, [np.empty((0, len(mode)))]
+        beta, all_axes = declaration.beta(self.layout.constrain(mode[None])[0])[0], self.axes(len(mode))
+        axes = all_axes[self._beta]
+        for columns, prior in declaration.fixed_prior.non_normal:
             if np.isfinite(prior.tail) and prior.support.low < 0:
                 pulled = axes[columns] @ covariance
-                alone = np.linalg.inv(axes).T[columns]
-                for goal in (prior.centre, self.declaration.survey.least_squares[0][columns]):
+                alone = np.linalg.inv(all_axes).T[self._beta[columns]]
+                for goal in (prior.centre, data_scales(declaration).least_squares[0][columns]):
                     gap = (goal - beta[columns])[:, None]
                     found += [mode + gap * pulled / np.vecdot(pulled, axes[columns])[:, None], mode + gap * alone]
-        if (student := self.declaration.priors.student) is not None:
-            z, moves = student.standardised(beta[None])[0], student.root @ axes[: self.size]
+        if (student := declaration.fixed_prior.student) is not None:
+            z, moves = student.standardised(beta[None])[0], student.root @ axes
             for term in np.flatnonzero(student.squares(z[None])[0] > student.nu):  # beyond this, a t is not concave
                 within = student.term_of == term
                 pulled = moves[within] @ covariance
                 found.append(mode - z[None, within] @ np.linalg.pinv(pulled @ moves[within].T) @ pulled)
-        if not self.declaration.observation.family.unimodal and self.declaration.data.in_memory:
-            rows = self.declaration.data.rows("")
-            few = (rows[rng.integers(len(rows), size=self.size)] for _ in range(24 if self.size < 8 else 0))
-            fits = [
-                np.linalg.lstsq(part.X, self.declaration.observation.link.link(part.y) - part.offset)[0] for part in few
-            ]
-            coordinates = self.basis.coordinates(np.reshape(fits, (-1, self.size)))
-            found.append(np.hstack([coordinates, np.tile(mode[self.size :], (len(fits), 1))]))
+        if not declaration.observation.family.unimodal and declaration.data.in_memory and len(beta) <= MOST_ELEMENTAL:
+            rows = declaration.data.rows("")
+            few = (rows[rng.integers(len(rows), size=len(beta))] for _ in range(ELEMENTAL_FITS))
+            fits = [np.linalg.lstsq(part.X, declaration.observation.link.link(part.y) - part.offset)[0] for part in few]
+            found.append(self._with_beta(mode, np.array(fits)))
         return np.vstack(found)

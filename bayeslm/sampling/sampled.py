@@ -1,14 +1,17 @@
 """A posterior held as draws."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from bayeslm.contract import ModelResult
-from bayeslm.declaration import Declaration
+from bayeslm.contract import EngineDensity, ModelResult
+from bayeslm.declaration import Declaration, Parameter
+from bayeslm.density.joint import log_joint
 from bayeslm.errors import FitError, ModelError
-from bayeslm.numerics import LOG_2PI, Array, diagnostics, parallel, sorted_quantiles
+from bayeslm.numerics import CHAINS, LOG_2PI, Array, diagnostics, parallel, sorted_quantiles
 from bayeslm.prepare.basis import Basis
 from bayeslm.sampling.evidence import bridge
 from bayeslm.sampling.hierarchy import Collapsed, NonCentred
@@ -16,19 +19,23 @@ from bayeslm.sampling.newton import find_modes, log_mass
 from bayeslm.sampling.regression import Regression
 from bayeslm.sampling.target import Target
 
+HEAVY = 2.5  # a tail order below this leaves the variance, and with it the mean's error, in doubt
+
 
 def target_of(declaration: Declaration) -> Target:
-    kind = Regression if not declaration.groups else Collapsed if Collapsed.applies(declaration) else NonCentred
-    return kind(declaration, Basis.of(declaration))
+    bases = {each.coefficients.name: Basis.of(declaration, name) for name, each in declaration.predictors.items()}
+    if Regression.applies(declaration):
+        return Regression(declaration, bases)
+    return Collapsed(declaration, bases) if Collapsed.applies(declaration) else NonCentred(declaration, bases)
 
 
 @dataclass(eq=False)
 class Sampled(ModelResult):
     declaration: Declaration
     chains: Array  # (chain, draw, size)
-    sampler: str
+    sampler: str | None = field()
     seed: int  # for whatever is computed from the draws later
-    known_health: diagnostics.Health | None = None
+    known_health: diagnostics.Health | None = None  # of the population parameters
     method = "mcmc"
 
     @cached_property
@@ -48,7 +55,7 @@ class Sampled(ModelResult):
 
     @cached_property
     def cov(self) -> Array:
-        return np.atleast_2d(np.cov(self.draws[:, : len(self.declaration.population)].T))
+        return np.atleast_2d(np.cov(self.layout.take(self.draws, *self.layout.population).T))
 
     def quantile(self, levels: Array) -> Array:
         return np.hstack(
@@ -63,11 +70,55 @@ class Sampled(ModelResult):
             else self.draws[rng.choice(len(self.draws), count, count > len(self.draws))]
         )
 
-    def health(self, count: int) -> diagnostics.Health:
-        """Of the first `count` parameters."""
-        if self.known_health is None or len(self.known_health.r_hat) != count:
-            return diagnostics.health(self.chains[:, :, :count])
-        return self.known_health
+    @property
+    def description(self) -> str:
+        by = "PyMC's NUTS" if self.sampler == "nuts" else f"{self.sampler} sampler"
+        return f"mcmc ({len(self.draws):,} draws, {by})"
+
+    def with_declaration(self, declaration: Declaration) -> Self:
+        return replace(self, declaration=declaration)
+
+    def as_chains(self, count: int | None, rng: np.random.Generator) -> Array:
+        """Fewer than it holds are thinned evenly."""
+        held = self.chains.shape[1]
+        length = held if count is None else -(-count // CHAINS)
+        if length > held:
+            raise ModelError(f"This posterior holds {CHAINS * held} draws, not {count}. Fit again with draws={count}.")
+        return self.chains if length == held else self.chains[:, np.arange(length) * held // length]
+
+    def summary_columns(self, parameters: Sequence[Parameter], levels: Array, *, exp: bool) -> dict[str, Array]:
+        place = self.layout.place(*parameters)
+        with np.errstate(all="ignore"):
+            chains = np.exp(self.chains[:, :, place]) if exp else self.chains[:, :, place]
+            draws = chains.reshape(len(self.draws), -1)
+            mean, sd = (draws.mean(axis=0), draws.std(axis=0, ddof=1)) if exp else (self.mean[place], self.sd[place])
+            quantiles = sorted_quantiles(np.sort(self.draws[:, place].T), levels)
+            columns = {"mean": mean, "sd": sd, "quantiles": np.exp(quantiles) if exp else quantiles}
+            if not self.approximate:
+                effective = [diagnostics.ess(diagnostics.split(each[None]))[0] for each in np.moveaxis(chains, 2, 0)]
+                columns["mcse"] = sd / np.sqrt(effective)
+                columns |= self._health(parameters)._asdict()
+                columns["heavy_tails"] = (diagnostics.tail_orders(draws) < HEAVY) | ~np.isfinite(sd)
+        return columns
+
+    def _health(self, parameters: Sequence[Parameter]) -> diagnostics.Health:
+        if self.known_health is None or any(parameter.latent for parameter in parameters):
+            return diagnostics.health(self.layout.take(self.chains, *parameters))
+        return diagnostics.Health(*self.layout.population.take(np.array(self.known_health), *parameters))
+
+    def densities(self) -> list[EngineDensity]:
+        target = target_of(self.declaration)
+
+        def stated(of_coordinates: Callable[[Array], Array]) -> EngineDensity:
+            def in_full(theta: Array) -> Array:
+                return of_coordinates(target.unconstrained(theta)) + target.log_conditional(theta)
+
+            return EngineDensity("the sampler's log density", in_full, target)
+
+        if self.sampler == "nuts":
+            return [stated(target.log_density)]
+        # Hamiltonian chains take the value that comes with the gradient.
+        return [stated(target.log_density), stated(lambda u: target.gradient(u)[0])]
 
     @cached_property
     def tails(self) -> Array:
@@ -78,16 +129,16 @@ class Sampled(ModelResult):
         target = replace(target_of(self.declaration), jacobian=False)
         with np.errstate(all="ignore"), parallel.serial_blas():
             if len(target.starts()):
-                hints = target.unbounded(self.draws[:: len(self.draws) // 64 + 1])
-                if (peak := find_modes(target, np.random.default_rng(0), precise=True, hints=hints)[0]).converged:
-                    return target.at_mode(peak.point)
-        return np.full(len(self.declaration.names), np.nan)
+                hints = target.unconstrained(self.draws[:: len(self.draws) // 64 + 1])
+                if (mode := find_modes(target, np.random.default_rng(0), precise=True, hints=hints)[0]).converged:
+                    return target.at_mode(mode.point)
+        return np.full(self.declaration.layout.size, np.nan)
 
     @cached_property
     def log_evidence(self) -> tuple[float, float]:
         target = target_of(self.declaration)
         with np.errstate(all="ignore"), parallel.serial_blas():
-            chains = target.unbounded(self.draws).reshape(*self.chains.shape[:2], -1)
+            chains = target.unconstrained(self.draws).reshape(*self.chains.shape[:2], -1)
             if chains.shape[1] < 100:
                 raise ModelError(f"log_evidence needs at least 400 draws, not {len(self.draws)}. Fit again with more.")
             estimate, error = bridge(target, chains, np.random.default_rng(self.seed))
@@ -101,36 +152,45 @@ class Sampled(ModelResult):
 class LaplaceApproximation(Sampled):
     """The Normal approximation at the mode of the unbounded coordinates, held as draws with exactly its moments."""
 
-    method = "laplace"
+    method, approximate, description = "laplace", True, "APPROXIMATE (laplace)"
 
     @staticmethod
-    def approximate(declaration: Declaration) -> tuple[Target, Array, Array, float]:
+    def expansion(declaration: Declaration) -> tuple[Target, Array, Array, float]:
         target = target_of(declaration)
         if not len(target.starts()):
-            raise ModelError("method='laplace' is not offered for this model's group terms. Use fit().")
-        peak = find_modes(target, np.random.default_rng(0), precise=target.smooth)[0]
-        if not peak.converged:
+            raise ModelError(
+                "method='laplace' does not apply to this model, since it has group terms or a simplex. Use fit()."
+            )
+        mode = find_modes(target, np.random.default_rng(0), precise=target.smooth)[0]
+        if not mode.converged:
             raise FitError("There is no mode to expand around. Use fit(), which samples.")
-        return target, peak.point, peak.factor, log_mass(peak) + len(peak.point) * LOG_2PI / 2
+        return target, mode.point, mode.factor, log_mass(mode) + len(mode.point) * LOG_2PI / 2
 
     @classmethod
     def of(cls, declaration: Declaration, length: int, seed: int) -> "LaplaceApproximation":
-        target, centre, factor, _ = cls.approximate(declaration)
+        target, centre, factor, _ = cls.expansion(declaration)
         rng = np.random.default_rng(seed)
         standard = rng.standard_normal((2 * length, len(centre)))
         if len(standard) > len(centre):
             standard = np.linalg.qr(standard)[0] * np.sqrt(2 * length - 0.5)
         points = centre + rng.permutation(np.vstack([standard, -standard])) @ factor.T
-        return cls(declaration, target.named(points, rng).reshape(4, length, -1), "laplace", seed)
+        return cls(declaration, target.constrained(points, rng).reshape(4, length, -1), "laplace", seed)
 
     @cached_property
     def log_evidence(self) -> tuple[float, float]:
         with np.errstate(all="ignore"):
-            return self.approximate(self.declaration)[3], np.nan
+            return self.expansion(self.declaration)[3], np.nan
 
-    def log_error(self, theta: Array) -> Array:
+    def densities(self) -> list[EngineDensity]:
+        return [
+            EngineDensity(
+                "the approximation", lambda theta: log_joint(self.declaration, theta) + self._log_error(theta)
+            )
+        ]
+
+    def _log_error(self, theta: Array) -> Array:
         """log approximation − log posterior, up to a constant."""
         with np.errstate(all="ignore"):
-            target, centre, factor, _ = self.approximate(self.declaration)
-            points = target.unbounded(theta)
+            target, centre, factor, _ = self.expansion(self.declaration)
+            points = target.unconstrained(theta)
             return -0.5 * (np.linalg.solve(factor, (points - centre).T) ** 2).sum(axis=0) - target.log_density(points)

@@ -1,17 +1,18 @@
-"""A posterior density in unbounded coordinates: all that the optimiser and the samplers know of a model."""
+"""A posterior density in unconstrained coordinates: all that the optimiser and the samplers know of a model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bayeslm.declaration import Declaration
-from bayeslm.distributions.correlation import from_partial, to_partial
-from bayeslm.numerics import Array
-from bayeslm.prepare.basis import Basis, extra_start
+from bayeslm.declaration import Declaration, Layout
+from bayeslm.numerics import Array, Numbers
+from bayeslm.prepare.basis import Basis
 
+GRADIENT_STEP = 1e-4  # for central differences, in coordinates of about unit scale
+STENCIL_STEP = 1e-3  # longer, since it differences gradients that may be differences themselves
 LOG_WIDTH = 1.5  # about the sd of the log of a parameter under the usual priors on positive numbers
 
 
@@ -20,7 +21,7 @@ class Target(ABC):
     """Points are rows u (m, d). Without the `jacobian`, the maximum is the mode in the named parameters."""
 
     declaration: Declaration
-    basis: Basis
+    bases: dict[str, Basis]  # for each predictor's fixed term, by the name of its coefficients
     jacobian: bool = True
     softness: float = 0.0  # rounds off kinks and boundaries, so that Newton's method can approach them
 
@@ -29,11 +30,11 @@ class Target(ABC):
         """(m,), with all constants; −inf where the density is zero."""
 
     @abstractmethod
-    def named(self, u: Array, rng: np.random.Generator) -> Array:
+    def constrained(self, u: Array, rng: np.random.Generator) -> Array:
         """Rows theta. Whatever the target integrates out is drawn given u."""
 
     @abstractmethod
-    def unbounded(self, theta: Array) -> Array: ...
+    def unconstrained(self, theta: Array) -> Array: ...
 
     @abstractmethod
     def starts(self) -> Array:
@@ -44,10 +45,32 @@ class Target(ABC):
     def cost(self) -> float:
         """Roughly the row densities that one evaluation is worth."""
 
-    smooth = True  # whether Newton's method needs no `softness`
+    @property
+    def smooth(self) -> bool:
+        """Whether Newton's method needs no `softness`."""
+        return True
+
+    @property
+    def basis(self) -> Basis:
+        """The mean's."""
+        return self.bases[self.declaration.location.name]
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The parameters that have coordinates, each with its map from them."""
+        return Layout(replace(each, domain=self.bases.get(each.name, each.domain)) for each in self.declaration.layout)
+
+    @property
+    def funnel(self) -> int | None:
+        """The coordinate of a dispersion that the spread of the other coordinates depends on."""
+        return None
+
+    def log_conditional(self, theta: Array) -> Numbers:
+        """The log density (m,) with which `constrained` draws what the target integrates out."""
+        return 0.0
 
     def at_mode(self, u: Array) -> Array:
-        return self.named(u[None], np.random.default_rng(0))[0]
+        return self.constrained(u[None], np.random.default_rng(0))[0]
 
     def logarithmic(self, size: int) -> Array:
         """Which coordinates are logs, in which a long step is never sensible."""
@@ -67,7 +90,7 @@ class Target(ABC):
         return np.empty((0, len(mode)))
 
     def rival_starts(self, mode: Array, covariance: Array) -> Array:
-        """A few places that are always followed. By default, the other peaks along each coordinate."""
+        """A few places that are always followed. By default, the other maxima along each coordinate."""
         found = []
         for line in along_each(mode, range(len(mode))):
             values = self.log_density(line)
@@ -76,19 +99,15 @@ class Target(ABC):
         return np.reshape(found, (-1, len(mode)))
 
     def gradient(self, u: Array, *, value: bool = True) -> tuple[Array, Array]:
-        steps = 1e-4 * np.vstack([np.zeros(u.shape[1]), np.eye(u.shape[1]), -np.eye(u.shape[1])])
+        steps = GRADIENT_STEP * np.vstack([np.zeros(u.shape[1]), np.eye(u.shape[1]), -np.eye(u.shape[1])])
         values = self.log_density((u + steps[:, None]).reshape(-1, u.shape[1])).reshape(len(steps), -1)
         up, down = np.split(values[1:], 2)
-        return values[0], (up - down).T / 2e-4
+        return values[0], (up - down).T / (2 * GRADIENT_STEP)
 
     def expand(self, u: Array) -> tuple[float, Array, Array]:
         """The value, the gradient and minus the Hessian at one point."""
         values, gradients = self.gradient(stencil(u))
         return values[0], gradients[0], curvature(gradients)
-
-    @cached_property
-    def scales(self) -> "Scales":
-        return Scales(self.declaration)
 
 
 def along_each(point: Array, coordinates: Iterable[int]) -> list[Array]:
@@ -97,63 +116,10 @@ def along_each(point: Array, coordinates: Iterable[int]) -> list[Array]:
 
 
 def stencil(u: Array) -> Array:
-    return u + 1e-3 * np.vstack([np.zeros(len(u)), np.eye(len(u)), -np.eye(len(u))])
+    return u + STENCIL_STEP * np.vstack([np.zeros(len(u)), np.eye(len(u)), -np.eye(len(u))])
 
 
 def curvature(gradients: Array) -> Array:
     """Minus the Hessian, from the gradients on a `stencil`."""
     up, down = np.split(gradients[1:], 2)
-    return (down - up + (down - up).T) / 4e-3
-
-
-class Scales:
-    """Unbounded coordinates for the extra parameters, the group sds and the correlations."""
-
-    def __init__(self, declaration: Declaration) -> None:
-        self.declaration, size = declaration, len(declaration.coefficients)
-        names = declaration.population[size:]
-        self.size = len(names)
-        self.domains = {
-            i: declaration.priors.others[name].support for i, name in enumerate(names) if not name.startswith("corr(")
-        }
-        self.blocks = [
-            (slice(place.start - size + within.start, place.start - size + within.stop), len(block))
-            for group, place in zip(declaration.groups, declaration.scale_places)
-            for _, block, within in group.correlations
-        ]
-
-    def values(self, u: Array) -> tuple[Array, Array]:
-        """The named values (m, size) and the log Jacobian (m,) of those that the priors are stated on."""
-        values, log_jacobian = np.empty_like(u), np.zeros(len(u))
-        for i, domain in self.domains.items():
-            values[:, i] = domain.constrain(u[:, i])
-            log_jacobian += domain.log_slope(u[:, i])
-        for place, size in self.blocks:
-            values[:, place], volume = from_partial(np.tanh(u[:, place]), size)
-            log_jacobian += volume - 2 * np.log(np.cosh(u[:, place])).sum(axis=1)
-        return self._rebased(values, back=True), log_jacobian
-
-    def _rebased(self, values: Array, *, back: bool) -> Array:
-        size = len(self.declaration.coefficients)
-        return self.declaration.rebased(np.hstack([np.zeros((len(values), size)), values]), back=back)[:, size:]
-
-    def unbounded(self, values: Array) -> Array:
-        return self._free(self._rebased(values, back=False))
-
-    def _free(self, values: Array) -> Array:
-        u = np.empty_like(values)
-        for i, domain in self.domains.items():
-            u[:, i] = domain.free(values[:, i])
-        for place, size in self.blocks:
-            u[:, place] = np.arctanh(to_partial(values[:, place], size))
-        return u
-
-    def start(self) -> Array:
-        values = np.zeros(self.size)
-        names = self.declaration.population[len(self.declaration.coefficients) :]
-        for i in self.domains:
-            prior = self.declaration.priors.others[names[i]]
-            values[i] = prior.centre / 2 if prior.proper else self.declaration.survey.spread
-        extras = extra_start(self.declaration)
-        values[: len(extras)] = extras
-        return self._free(values[None])[0]
+    return (down - up + (down - up).T) / (4 * STENCIL_STEP)

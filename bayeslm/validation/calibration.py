@@ -17,9 +17,10 @@ from bayeslm.results import text
 from bayeslm.validation import health, reading
 from bayeslm.validation.conclusion import Verdict
 from bayeslm.validation.draws import Draws
+from bayeslm.validation.matching import expected_shapes
 from bayeslm.validation.reading import Expected, Samples
 from bayeslm.validation.sample import Sample, origins_of
-from bayeslm.validation.simulations import FEWEST_SIMULATIONS, Source, log_likelihood, refits
+from bayeslm.validation.simulations import FEWEST_SIMULATIONS, Source, refits, total_log_likelihood
 from bayeslm.validation.verdict import is_pymc_model
 
 if TYPE_CHECKING:
@@ -142,8 +143,13 @@ def _ranks_of_fit(
 ) -> Iterator[_Ranks]:
     def ranks(truth: Array, result: ModelResult, rows: Rows) -> _Ranks:
         theta = np.vstack([truth, result.draw(RANK_DRAWS, rng)])
-        values = np.column_stack([theta[:, : len(declaration.population)], log_likelihood(result.declaration, theta)])
-        return _ranked([*declaration.population, LIKELIHOOD], values, rng)
+        values = np.column_stack(
+            [
+                declaration.layout.take(theta, *declaration.layout.population),
+                total_log_likelihood(result.declaration, theta),
+            ]
+        )
+        return _ranked([*declaration.layout.population.names, LIKELIHOOD], values, rng)
 
     return refits(declaration, simulations, method, rng, ranks)
 
@@ -154,13 +160,15 @@ def _ranks_of_sampler(source: Source, sampler: Sampler, rng: np.random.Generator
     for simulation in source.simulations:
         try:
             with bars.shown("", enabled=False):
-                draws = reading.read(sampler(simulation.observed, rng.spawn(1)[0]), Expected(layout.shapes, True))
+                draws = reading.read(
+                    sampler(simulation.observed, rng.spawn(1)[0]), Expected(expected_shapes(layout), True)
+                )
         except FitError:
             continue
         ranked = [name for name in source.ranked if draws.has(layout, name)][:MOST_RANKED]
         if not ranked:
             raise DataError(
-                f"The sampler's draws hold {listing(draws.given_names)}, but the model has {listing(layout.slots)}. "
+                f"The sampler's draws hold {listing(draws.given_names)}, but the model has {listing(layout.parameters)}. "
                 "Return a dict with those names."
             )
         whole = all(draws.has(layout, name) for name in source.free)

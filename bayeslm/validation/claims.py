@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import Result
+from bayeslm.declaration import Layout
 from bayeslm.numerics import Array, diagnostics
-from bayeslm.sampling.sampled import Sampled
 from bayeslm.validation.sample import Sample
 
 type LogDensity = Callable[[Array], Array]  # (m, k) -> (m,)
@@ -106,23 +106,23 @@ def from_sampled_law(names: list[str], law: Law) -> Claim:
     return Claim(names=names, mean=law.reference.mean, sd=law.reference.sd, mode=np.full(len(names), np.nan), law=law)
 
 
-def from_result(result: ModelResult, count: int, rng: np.random.Generator, *, with_mode: bool) -> Claim:
-    """About the first `count` parameters of a fit. Only a sampled fit has any that may be left out."""
-    names = result.declaration.names[:count]
-    if isinstance(result, Sampled):
-        law = sampled_law(Sample(result.chains[:, :, :count]))
+def from_result(result: Result, about: Layout, rng: np.random.Generator, *, with_mode: bool) -> Claim:
+    """`about` some of a fit's parameters. Only a sampled fit has any that may be left out."""
+    place = result.layout.place(*about)
+    if (exact := result.exact) is None:
+        law = sampled_law(Sample(result.as_chains(None, rng)[:, :, place]))
     else:
-        assert isinstance(result, Exact)
         law = Law(
-            reference=independent_sample(result.draw(reference_count(count), rng)),
+            reference=independent_sample(exact.draw(reference_count(about.size), rng)),
             noisy=False,
-            quantile=result.quantile,
-            tails=result.tails,
-            discrete=np.zeros(count, dtype=bool),
+            quantile=exact.quantile,
+            tails=exact.tails,
+            discrete=np.zeros(about.size, dtype=bool),
             joint=True,
-            cov=result.cov,
-            log_density=result.log_density,
-            log_evidence=result.log_evidence[0],
+            cov=exact.cov,
+            log_density=exact.log_density,
+            log_evidence=exact.log_evidence[0],
         )
-    mode = result.mode if with_mode and not result.declaration.groups else np.full(count, np.nan)
-    return Claim(names=names, mean=result.mean[:count], sd=result.sd[:count], mode=mode, law=law, author="bayeslm")
+    has_mode = with_mode and not any(parameter.latent for parameter in result.layout)
+    mode = result.mode if has_mode else np.full(about.size, np.nan)
+    return Claim(names=about.names, mean=result.mean[place], sd=result.sd[place], mode=mode, law=law, author="bayeslm")

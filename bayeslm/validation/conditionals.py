@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayeslm.declaration import Parameter
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
 from bayeslm.validation import distributions
 from bayeslm.validation.claims import Claim, from_sampled_law, independent_sample, reference_count, sampled_law, wrapped
 from bayeslm.validation.distributions import Distribution, SciPyMultivariate, SciPyUnivariate
-from bayeslm.validation.layout import Key, Slot
+from bayeslm.validation.matching import Key
 
 ROW_BY_ROW_DRAWS = 6000  # SciPy takes half a millisecond to freeze a distribution
 TRIAL_ROWS = 7  # on which a function shows whether it takes many values at once
@@ -22,8 +23,8 @@ class Factor:
     """One entry of the product. `function` takes the values of `parents` by keyword, and gives a SciPy distribution."""
 
     key: Key
-    slot: Slot
-    parents: Mapping[str, Slot]
+    slot: Parameter
+    parents: Mapping[str, Parameter]
     function: Callable[..., object]
     vectorised: bool = False
 
@@ -39,7 +40,7 @@ class Factor:
     def given_one(self, columns: Mapping[str, Array], row: int) -> SciPyUnivariate | SciPyMultivariate:
         return self._distribution(
             {
-                parent: np.reshape([columns[name][row] for name in slot.names], slot.shape)[()]
+                parent: np.reshape([columns[name][row] for name in slot.entries], slot.shape)[()]
                 for parent, slot in self.parents.items()
             }
         )
@@ -48,7 +49,7 @@ class Factor:
         given = {}
         for parent, slot in self.parents.items():
             padding = (1,) * (len(self.slot.shape) - len(slot.shape))
-            given[parent] = np.column_stack([columns[name] for name in slot.names]).reshape(-1, *padding, *slot.shape)
+            given[parent] = np.column_stack([columns[name] for name in slot.entries]).reshape(-1, *padding, *slot.shape)
         return self._distribution(given)
 
     def draw(self, columns: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
@@ -57,7 +58,7 @@ class Factor:
         return np.vstack([self.given_one(columns, row).draw(1, rng) for row in range(count)])
 
     def log_density(self, columns: Mapping[str, Array]) -> Array:
-        points = np.column_stack([columns[name] for name in self.slot.names])
+        points = np.column_stack([columns[name] for name in self.slot.entries])
         if self.vectorised:
             return self._given_all(columns).log_density(points)
         return np.array([self.given_one(columns, row).log_density(point[None])[0] for row, point in enumerate(points)])
@@ -74,15 +75,16 @@ class Factor:
     def check(self, distribution: SciPyUnivariate | SciPyMultivariate) -> None:
         shape = distribution.median.shape if isinstance(distribution, SciPyUnivariate) else distribution.event_shape
         broadcasts = isinstance(distribution, SciPyUnivariate) and not shape
-        if not broadcasts and np.prod(shape) != len(self.slot.names):
+        if not broadcasts and np.prod(shape) != len(self.slot.entries):
             raise distributions.wrong_shape(self.key, shape, self.slot)
 
 
 def in_order(factors: Sequence[Factor]) -> list[Factor]:
     """Parents first."""
-    owner = {name: i for i, factor in enumerate(factors) for name in factor.slot.names}
+    owner = {name: i for i, factor in enumerate(factors) for name in factor.slot.entries}
     graph = {
-        i: {owner[name] for slot in factor.parents.values() for name in slot.names} for i, factor in enumerate(factors)
+        i: {owner[name] for slot in factor.parents.values() for name in slot.entries}
+        for i, factor in enumerate(factors)
     }
     try:
         return [factors[i] for i in graphlib.TopologicalSorter(graph).static_order()]
@@ -104,17 +106,17 @@ def claim(factors: Sequence[Factor], rng: np.random.Generator) -> Claim:
     for factor in in_order(factors):
         factor.check(example := factor.given_one(trial, 0))
         if example.is_count:
-            counts |= set(factor.slot.names)
-        trial |= by_name(factor.slot.names, _drawn(factor, trial, TRIAL_ROWS, rng))
+            counts |= set(factor.slot.entries)
+        trial |= by_name(factor.slot.entries, _drawn(factor, trial, TRIAL_ROWS, rng))
         ready.append(factor.tried(trial))
-        angles += [example.is_angle] * len(factor.slot.names)
+        angles += [example.is_angle] * len(factor.slot.entries)
     names = list(trial)
     count = reference_count(len(names))
     if not all(factor.vectorised for factor in ready):
         count = min(count, ROW_BY_ROW_DRAWS)
     columns: dict[str, Array] = {}
     for factor in ready:
-        columns |= by_name(factor.slot.names, _drawn(factor, columns, count, rng))
+        columns |= by_name(factor.slot.entries, _drawn(factor, columns, count, rng))
     drawn = np.column_stack(list(columns.values()))
     centres = np.where(angles, np.angle(np.exp(1j * drawn).mean(axis=0)), np.nan)
 

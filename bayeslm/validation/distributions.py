@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bayeslm.declaration import Parameter
+from bayeslm.declaration.parameters import Shape
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
 from bayeslm.validation.claims import (
@@ -18,7 +20,7 @@ from bayeslm.validation.claims import (
     sampled_law,
     wrapped,
 )
-from bayeslm.validation.layout import Key, Shape, Slot
+from bayeslm.validation.matching import Key
 from bayeslm.validation.sample import Sample
 
 type SciPy = Any  # SciPy's frozen distributions have no public base class
@@ -39,7 +41,7 @@ class Distribution(Protocol):
         """(m, k) -> (m,)"""
 
 
-def adapted(value: object, slot: Slot) -> "SciPyUnivariate | SciPyMultivariate | None":
+def adapted(value: object, slot: Parameter) -> "SciPyUnivariate | SciPyMultivariate | None":
     """None if the value is no distribution with all its parameters given."""
     from scipy import stats
 
@@ -55,9 +57,9 @@ def adapted(value: object, slot: Slot) -> "SciPyUnivariate | SciPyMultivariate |
     return None
 
 
-def wrong_shape(key: Key, shape: Shape, slot: Slot) -> ModelError:
+def wrong_shape(key: Key, shape: Shape, slot: Parameter) -> ModelError:
     return ModelError(
-        f"The claim for {key!r} has shape {shape}, but the variable has shape {slot.shape}: {listing(slot.names)}."
+        f"The claim for {key!r} has shape {shape}, but the variable has shape {slot.shape}: {listing(slot.entries)}."
     )
 
 
@@ -146,8 +148,8 @@ class SciPyUnivariate:
             orders = np.fmin(orders, np.where(growth > 0, np.log(FAR_LEVELS[0] / FAR_LEVELS[1]) / growth, np.inf))
         return ORDER_MARGIN * orders
 
-    def claim(self, key: Key, slot: Slot, rng: np.random.Generator) -> Claim:
-        size = len(slot.names)
+    def claim(self, key: Key, slot: Parameter, rng: np.random.Generator) -> Claim:
+        size = len(slot.entries)
         if self.median.shape not in (slot.shape, ()) and not self.median.size == size == 1:
             raise wrong_shape(key, self.median.shape, slot)
         if not np.isfinite(self.median).all():
@@ -155,7 +157,7 @@ class SciPyUnivariate:
                 f"The distribution claimed for {key!r} has invalid parameters, such as a scale that is not positive."
             )
         shaped = self if self.shape else replace(self, shape=(1,))
-        return shaped._claim_from(slot.names, shaped.draw(reference_count(size), rng))
+        return shaped._claim_from(slot.entries, shaped.draw(reference_count(size), rng))
 
     def _claim_from(self, names: list[str], drawn: Array) -> Claim:
         def each(values: Array) -> Array:
@@ -252,14 +254,14 @@ class SciPyMultivariate:
             return stats.beta(frozen.alpha, frozen.alpha.sum() - frozen.alpha), frozen.cov()
         return None
 
-    def claim(self, key: Key, slot: Slot, rng: np.random.Generator) -> Claim:
-        if np.prod(self.event_shape) != len(slot.names):
+    def claim(self, key: Key, slot: Parameter, rng: np.random.Generator) -> Claim:
+        if np.prod(self.event_shape) != len(slot.entries):
             raise wrong_shape(key, self.event_shape, slot)
-        drawn = self.draw(reference_count(len(slot.names)), rng)
+        drawn = self.draw(reference_count(len(slot.entries)), rng)
         if (known := self._marginals()) is None:
             law = replace(sampled_law(independent_sample(drawn)), log_density=self.log_density)
-            return from_sampled_law(slot.names, law)
-        claim = SciPyUnivariate(known[0], (len(slot.names),))._claim_from(slot.names, drawn)
+            return from_sampled_law(slot.entries, law)
+        claim = SciPyUnivariate(known[0], (len(slot.entries),))._claim_from(slot.entries, drawn)
         assert claim.law is not None
         return replace(
             claim, law=replace(claim.law, joint=True, cov=known[1], log_density=self.log_density, support=None)

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bayeslm.declaration import Layout, Parameter
 from bayeslm.declaration.names import variable_name
+from bayeslm.declaration.parameters import Labels
 from bayeslm.errors import DataError, listing, suggestion
 from bayeslm.numerics import Array
-from bayeslm.validation.layout import Labels, Layout, Slot, label_order
+from bayeslm.validation.matching import label_order
 from bayeslm.validation.sample import Sample
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ class Draws:
     given_tree: "xr.DataTree | None"
 
     @cached_property
-    def _spread_out(self) -> dict[str, Slot]:
+    def _spread_out(self) -> dict[str, Parameter]:
         """The variables that came with a column for each entry. The slots hold those columns' names."""
         entries: dict[str, dict[tuple[Hashable, ...], str]] = {}
         for name, column in self.columns.items():
@@ -57,20 +59,20 @@ class Draws:
             axes = [list(dict.fromkeys(axis)) for axis in zip(*names)]
             axes = [sorted(axis, key=lambda label: label if isinstance(label, int) else 0) for axis in axes]
             if math.prod(map(len, axes)) == len(names) and set(grid := list(itertools.product(*axes))) == set(names):
-                slots[variable] = Slot(tuple(map(len, axes)), axes, [names[index] for index in grid])
+                slots[variable] = Parameter(variable, [names[index] for index in grid], tuple(map(len, axes)), axes)
         return slots
 
     @property
     def layout(self) -> Layout:
         own = Layout.of_axes({name: (values.shape[2:], labels) for name, (values, labels) in self.columns.items()})
-        return Layout(own.slots | self._spread_out)
+        return Layout([*(each for each in own if each.name not in self._spread_out), *self._spread_out.values()])
 
     def has(self, layout: Layout, name: str) -> bool:
         variable = layout.owner[name][0]
-        return variable in self.columns or name in self.columns or self._fills(variable, layout.slots[variable])
+        return variable in self.columns or name in self.columns or self._fills(variable, layout.parameters[variable])
 
-    def _fills(self, variable: str, slot: Slot) -> bool:
-        return variable in self._spread_out and len(self._spread_out[variable].names) == len(slot.names)
+    def _fills(self, variable: str, slot: Parameter) -> bool:
+        return variable in self._spread_out and len(self._spread_out[variable].entries) == len(slot.entries)
 
     def scalars(self, layout: Layout, names: Sequence[str], step: int = 1) -> Array:
         """Every `step`th draw, as (chain, draw, k). A scalar may also come on its own, as Bambi's coefficients do."""
@@ -79,26 +81,29 @@ class Draws:
         for name in names:
             variable, position = layout.owner[name]
             if variable not in whole:
-                whole[variable] = self._variable(variable, layout.slots[variable], step)
+                whole[variable] = self._variable(variable, layout.parameters[variable], step)
             if (values := whole[variable]) is not None:
                 found.append(values[:, :, position])
             elif name in self.columns:
-                found.append(_matched(name, self.columns[name], Slot((), [], [name]), step)[:, :, 0])
+                found.append(_matched(name, self.columns[name], Parameter.scalar(name), step)[:, :, 0])
             else:
-                missing = name if any(other in self.columns for other in layout.slots[variable].names) else variable
+                missing = (
+                    name if any(other in self.columns for other in layout.parameters[variable].entries) else variable
+                )
                 raise DataError(
                     f"The draws have no {missing!r}.{suggestion(missing, self.given_names)} They hold "
                     f"{listing(self.given_names)}."
                 )
         return np.stack(found, axis=2).astype(float)
 
-    def _variable(self, variable: str, slot: Slot, step: int) -> Array | None:
+    def _variable(self, variable: str, slot: Parameter, step: int) -> Array | None:
         """(chain, draw, entries), or None if the entries must be looked up by their own names."""
         if variable in self.columns:
             return _matched(variable, self.columns[variable], slot, step)
-        if all(name in self.columns for name in slot.names) or not self._fills(variable, slot):
+        if all(name in self.columns for name in slot.entries) or not self._fills(variable, slot):
             return None
-        shape, labels, names = self._spread_out[variable]
+        spread_out = self._spread_out[variable]
+        shape, labels, names = spread_out.shape, spread_out.labels, spread_out.entries
         values = np.stack([self.columns[name].values for name in names], axis=2)
         return _matched(variable, DrawsOfOne(values.reshape(*values.shape[:2], *shape), labels), slot, step)
 
@@ -127,7 +132,7 @@ class Draws:
         return xr.DataTree.from_dict(groups)
 
 
-def _matched(name: str, column: DrawsOfOne, slot: Slot, step: int) -> Array:
+def _matched(name: str, column: DrawsOfOne, slot: Parameter, step: int) -> Array:
     """(chain, draw, entries), in the slot's order."""
     values = column.values[:, ::step]
     for axis, (given, wanted, length) in enumerate(zip(column.labels, slot.labels, slot.shape), 2):
@@ -142,6 +147,6 @@ def _matched(name: str, column: DrawsOfOne, slot: Slot, step: int) -> Array:
     if values.shape[2:] != slot.shape and not math.prod(values.shape[2:]) == math.prod(slot.shape) == 1:
         raise DataError(
             f"The draws of {name!r} have shape {column.values.shape}, but must be (chain, draw) + {slot.shape}, or "
-            f"(draw,) + {slot.shape} for one chain: {listing(slot.names)}."
+            f"(draw,) + {slot.shape} for one chain: {listing(slot.entries)}."
         )
-    return values.reshape(*values.shape[:2], len(slot.names))
+    return values.reshape(*values.shape[:2], len(slot.entries))

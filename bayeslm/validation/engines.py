@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from bayeslm.contract import Coordinates, ModelResult
 from bayeslm.declaration import Declaration
+from bayeslm.density import joint
 from bayeslm.families import Family
 from bayeslm.numerics import Array
-from bayeslm.sampling.hierarchy import Collapsed
-from bayeslm.sampling.sampled import LaplaceApproximation, Sampled, target_of
-from bayeslm.sampling.target import Target
 from bayeslm.validation import identity, rounding
 from bayeslm.validation.claims import LogDensity
 from bayeslm.validation.identity import DensityIdentity, Profile
@@ -35,10 +35,11 @@ class _Statement(NamedTuple):
     volume_error: float = 0.0
 
 
-def check(result: Sampled, model: NamedDensity, allow: float, rng: np.random.Generator) -> DensityIdentity:
+def check(result: ModelResult, model: NamedDensity, allow: float, rng: np.random.Generator) -> DensityIdentity:
     """The worst outcome over every density that the fit relies on."""
-    approximate = isinstance(result, LaplaceApproximation)
-    points = result.draws[rng.choice(len(result.draws), APPROXIMATE_POINTS if approximate else POINTS)]
+    approximate = result.approximate
+    draws = result.all_draws(rng)
+    points = draws[rng.choice(len(draws), APPROXIMATE_POINTS if approximate else POINTS)]
     values = model.log_density(points)
     # Someone's own PyMC model may drop constants.
     up_to_constant = approximate or model.handwritten
@@ -54,43 +55,40 @@ def check_declaration(
 ) -> DensityIdentity:
     """An exact rule works from sums over the rows, but its fit's pointwise likelihoods come from this density."""
     points = points[rng.choice(len(points), POINTS)]
-    statement = _Statement(DECLARED, declaration.log_joint)
+    statement = _Statement(DECLARED, partial(joint.log_joint, declaration))
     return _compare(statement, model, points, model.log_density(points), False, 0.0, rng)
 
 
-def _statements(result: Sampled, points: Array) -> Iterator[_Statement]:
+def _statements(result: ModelResult, points: Array) -> Iterator[_Statement]:
     declaration = result.declaration
-    if isinstance(result, LaplaceApproximation):
-        yield _Statement("the approximation", lambda theta: declaration.log_joint(theta) + result.log_error(theta))
-        return
-    yield _Statement(DECLARED, declaration.log_joint)
-    if declaration.observation.is_categorical:  # only NUTS samples it
-        return
-    target = target_of(declaration)
-    coordinates = target.unbounded(points)
-    log_volume = np.array([_log_volume(target, u, STEP) for u in coordinates])
-    error = rounding.NOISE_FACTOR * abs(log_volume[0] - _log_volume(target, coordinates[0], 0.7 * STEP))
-
-    def in_full(marginal: LogDensity) -> LogDensity:
-        if isinstance(target, Collapsed):
-            return lambda theta: marginal(target.unbounded(theta)) + target.log_conditional(theta)
-        return lambda theta: marginal(target.unbounded(theta))
-
-    yield _Statement("the sampler's log density", in_full(target.log_density), log_volume, error)
-    if result.sampler != "nuts":  # Hamiltonian chains take the value that comes with the gradient
-        yield _Statement("the sampler's log density", in_full(lambda u: target.gradient(u)[0]), log_volume, error)
+    if not result.approximate:
+        yield _Statement(DECLARED, partial(joint.log_joint, declaration))
+    volumes: dict[Coordinates, tuple[Array, float]] = {}
+    for name, log_density, coordinates in result.densities():
+        if coordinates is None:
+            yield _Statement(name, log_density)
+            continue
+        if coordinates not in volumes:
+            at = coordinates.unconstrained(points)
+            log_volume = np.array([_log_volume(declaration, coordinates, u, STEP) for u in at])
+            error = abs(log_volume[0] - _log_volume(declaration, coordinates, at[0], 0.7 * STEP))
+            volumes[coordinates] = log_volume, rounding.NOISE_FACTOR * error
+        yield _Statement(name, log_density, *volumes[coordinates])
 
 
-def _log_volume(target: Target, u: Array, step: float) -> float:
+def _log_volume(declaration: Declaration, coordinates: Coordinates, u: Array, step: float) -> float:
     """The log Jacobian of the map from coordinates to the parameters that the priors are stated on.
 
     It comes from differences, so that a slip in the sampler's own formula for it cannot cancel. Group effects are
     standardised on both sides, and what a target integrates out has no coordinates, so neither takes part.
     """
-    declaration = target.declaration
-    size = min(len(u), len(declaration.population))
+    population = declaration.layout.population
+    # An entry that the others determine has no coordinate either.
+    free = [population.positions(each)[: each.size - each.domain.constraints] for each in coordinates.layout.population]
+    size = sum(map(len, free))
     moved = u + step * STENCIL[:, None, None] * np.eye(size, len(u))
-    stated = declaration.rebased(target.named(moved.reshape(-1, len(u)), np.random.default_rng(0)))[:, -size:]
+    theta = coordinates.constrained(moved.reshape(-1, len(u)), np.random.default_rng(0))
+    stated = joint.rebased(declaration, theta)[:, np.concatenate(free)]
     stated = stated.reshape(len(STENCIL), size, size)
     return float(np.linalg.slogdet(np.tensordot(STENCIL_WEIGHTS, stated - stated[0], 1) / step)[1])
 

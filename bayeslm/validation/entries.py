@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayeslm.declaration import Layout, Parameter
+from bayeslm.declaration.parameters import Shape
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
 from bayeslm.validation import conditionals, distributions, grids, unnormalised
@@ -16,7 +18,7 @@ from bayeslm.validation.claims import Claim, Moments
 from bayeslm.validation.conditionals import Factor
 from bayeslm.validation.distributions import SciPy, SciPyMultivariate, SciPyUnivariate
 from bayeslm.validation.draws import Draws
-from bayeslm.validation.layout import Key, Layout, Shape, Slot, label_order
+from bayeslm.validation.matching import Key, expected_shapes, label_order, slot_of
 from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity, onto_the_simplex
 
 if TYPE_CHECKING:
@@ -70,7 +72,7 @@ def shapes(claim: Mapping[Key, Entry]) -> dict[str, Shape | None]:
         if isinstance(key, tuple):
             found |= dict.fromkeys(key)
             continue
-        distribution = distributions.adapted(value, Slot((), [], [key]))
+        distribution = distributions.adapted(value, Parameter.scalar(key))
         if isinstance(distribution, SciPyUnivariate):
             found[key] = distribution.median.shape or None
         elif isinstance(distribution, SciPyMultivariate):
@@ -82,8 +84,8 @@ def shapes(claim: Mapping[Key, Entry]) -> dict[str, Shape | None]:
 
 
 def read(claim: Mapping[Key, Entry], context: Context) -> list[Claim]:
-    slots = {key: context.layout.slot(key) for key in claim}
-    covered = pd.Index([name for slot in slots.values() for name in slot.names])
+    slots = {key: slot_of(context.layout, key) for key in claim}
+    covered = pd.Index([name for slot in slots.values() for name in slot.entries])
     if covered.has_duplicates:
         raise ModelError(f"The claim covers {covered[covered.duplicated()][0]!r} twice. Keep one entry.")
     factors = _factors(claim, slots, context.layout)
@@ -107,26 +109,28 @@ def _arguments(function: Callable[..., object], known: Sequence[str] = ()) -> li
     return [each.name for each in named if each.default is each.empty or each.name in known]
 
 
-def _factors(claim: Mapping[Key, Entry], slots: Mapping[Key, Slot], layout: Layout) -> dict[Key, Factor]:
+def _factors(claim: Mapping[Key, Entry], slots: Mapping[Key, Parameter], layout: Layout) -> dict[Key, Factor]:
     """The conditionals, which are functions of other entries, and the entries that they depend on."""
-    owner = {name: key for key, slot in slots.items() for name in slot.names}
+    owner = {name: key for key, slot in slots.items() for name in slot.entries}
     factors = {}
     for key, value in claim.items():
         if not _is_function(value):
             continue
-        arguments = _arguments(value, list(layout.shapes))
-        variables = {name: layout.slot(name) for name in arguments if name in layout.shapes}
-        parents = {name: slot for name, slot in variables.items() if owner.get(slot.names[0]) != key}
+        arguments = _arguments(value, list(expected_shapes(layout)))
+        variables = {name: slot_of(layout, name) for name in arguments if name in expected_shapes(layout)}
+        parents = {name: slot for name, slot in variables.items() if owner.get(slot.entries[0]) != key}
         if not parents:
             continue
-        if lacking := [name for name in arguments if name not in parents or not set(parents[name].names) <= set(owner)]:
+        if lacking := [
+            name for name in arguments if name not in parents or not set(parents[name].entries) <= set(owner)
+        ]:
             raise ModelError(
                 f"The claim for {key!r} is a function of {listing(lacking)}, but a conditional can depend only on "
                 f"other entries of the claim, which has {listing(claim)}. A log density takes all its variables as "
                 "one key, such as ('a', 'b')."
             )
         factors[key] = Factor(key, slots[key], parents, value)
-    needed = [owner[name] for factor in factors.values() for slot in factor.parents.values() for name in slot.names]
+    needed = [owner[name] for factor in factors.values() for slot in factor.parents.values() for name in slot.entries]
     for key in needed:
         if key not in factors:
             if distributions.adapted(claim[key], slots[key]) is None:
@@ -135,7 +139,7 @@ def _factors(claim: Mapping[Key, Entry], slots: Mapping[Key, Slot], layout: Layo
     return factors
 
 
-def _single(key: Key, value: Entry, slot: Slot, context: Context) -> Claim:
+def _single(key: Key, value: Entry, slot: Parameter, context: Context) -> Claim:
     distribution = distributions.adapted(value, slot)
     if isinstance(distribution, SciPyUnivariate) and grids.is_grid(distribution):
         return grids.claim(key, distribution, slot, _is_continuous(distribution, slot, context), context.rng)
@@ -147,23 +151,23 @@ def _single(key: Key, value: Entry, slot: Slot, context: Context) -> Claim:
     mean, sd, mode = (_numbers(key, field, getattr(moments, field), slot) for field in ("mean", "sd", "mode"))
     if np.isnan([mean, sd, mode]).all() or (sd <= 0).any():
         raise ModelError(f"The claim for {key!r} must give a mean, a positive sd or a mode; got {value!r}.")
-    return Claim(names=slot.names, mean=mean, sd=sd, mode=mode)
+    return Claim(names=slot.entries, mean=mean, sd=sd, mode=mode)
 
 
-def _is_continuous(grid: SciPyUnivariate, slot: Slot, context: Context) -> bool:
-    if context.discrete(slot.names).all():
+def _is_continuous(grid: SciPyUnivariate, slot: Parameter, context: Context) -> bool:
+    if context.discrete(slot.entries).all():
         return False
-    return context.route is not None or not np.isfinite(grid.log_density(context.examples(slot.names))).all()
+    return context.route is not None or not np.isfinite(grid.log_density(context.examples(slot.entries))).all()
 
 
-def _log_density(key: Key, value: Callable[..., object], slot: Slot, context: Context) -> Claim:
-    discrete = context.discrete(slot.names)
+def _log_density(key: Key, value: Callable[..., object], slot: Parameter, context: Context) -> Claim:
+    discrete = context.discrete(slot.entries)
     stated = unnormalised.Stated(key, _at_one_point(key, value, context.layout, discrete))
-    near = context.examples(slot.names)
-    shares = len(slot.names) > 1 and not discrete.any() and np.all(near >= 0) and np.allclose(near.sum(axis=1), 1)
-    density = NamedDensity(slot.names, stated, discrete, onto_the_simplex if shares else None)
-    if context.route is not None and set(slot.names) == set(context.route.free):
-        density = context.route.joint(slot.names).with_log_density(stated)
+    near = context.examples(slot.entries)
+    shares = len(slot.entries) > 1 and not discrete.any() and np.all(near >= 0) and np.allclose(near.sum(axis=1), 1)
+    density = NamedDensity(slot.entries, stated, discrete, onto_the_simplex if shares else None)
+    if context.route is not None and set(slot.entries) == set(context.route.free):
+        density = context.route.joint(slot.entries).with_log_density(stated)
     return unnormalised.claim(stated, density, near, context.rng, precise=context.needs_draws)
 
 
@@ -171,9 +175,9 @@ def _at_one_point(
     key: Key, function: Callable[..., object], layout: Layout, discrete: Array
 ) -> Callable[[Array], object]:
     """A log density takes each variable of its key, by name or in order; or all of them as one vector."""
-    slots = {part: layout.slot(part) for part in (key if isinstance(key, tuple) else [key])}
-    ends = np.cumsum([len(slot.names) for slot in slots.values()])
-    places = {part: slice(end - len(slot.names), end) for (part, slot), end in zip(slots.items(), ends)}
+    slots = {part: slot_of(layout, part) for part in (key if isinstance(key, tuple) else [key])}
+    ends = np.cumsum([len(slot.entries) for slot in slots.values()])
+    places = {part: slice(end - len(slot.entries), end) for (part, slot), end in zip(slots.items(), ends)}
     types = {part: int if discrete[place].all() else float for part, place in places.items()}
     arguments = _arguments(function)
 
@@ -192,12 +196,12 @@ def _at_one_point(
     )
 
 
-def _numbers(key: Key, field: str, value: ArrayLike | None, slot: Slot) -> Array:
+def _numbers(key: Key, field: str, value: ArrayLike | None, slot: Parameter) -> Array:
     if value is None:
-        return np.full(len(slot.names), np.nan)
+        return np.full(len(slot.entries), np.nan)
     if isinstance(value, pd.Series) and value.shape == slot.shape:
         given = value.index.tolist()
-        wanted = slot.names if set(given) == set(slot.names) else slot.labels[0]
+        wanted = slot.entries if set(given) == set(slot.entries) else slot.labels[0]
         if (order := label_order(given, wanted, len(value))) is None:
             raise ModelError(
                 f"The {field} claimed for {key!r} has the labels {listing(given)}, not {listing(wanted or ())}."
@@ -212,6 +216,6 @@ def _numbers(key: Key, field: str, value: ArrayLike | None, slot: Slot) -> Array
             f"The claim for {key!r} must be a frozen SciPy distribution, a function, Moments or finite numbers; got "
             f"{value!r}."
         )
-    if array.shape not in (slot.shape, ()) and not array.size == len(slot.names) == 1:
+    if array.shape not in (slot.shape, ()) and not array.size == len(slot.entries) == 1:
         raise distributions.wrong_shape(key, array.shape, slot)
-    return np.broadcast_to(array.ravel(), len(slot.names))
+    return np.broadcast_to(array.ravel(), len(slot.entries))

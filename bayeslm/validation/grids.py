@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslm.declaration import Parameter
 from bayeslm.validation.claims import Claim
 from bayeslm.validation.distributions import SciPyUnivariate
-from bayeslm.validation.layout import Key, Slot
+from bayeslm.validation.matching import Key
 
 FINEST = 1e-3  # sds: even a table of a discrete variable leaves out its far tails
 SCAN = 20_000  # points at which a histogram's cells are counted
@@ -18,7 +19,7 @@ def is_grid(distribution: SciPyUnivariate) -> bool:
     return hasattr(distribution.family, "xk") or isinstance(distribution.family, stats.rv_histogram)
 
 
-def claim(key: Key, grid: SciPyUnivariate, slot: Slot, continuous: bool, rng: np.random.Generator) -> Claim:
+def claim(key: Key, grid: SciPyUnivariate, slot: Parameter, continuous: bool, rng: np.random.Generator) -> Claim:
     """For a `continuous` variable, the mass of each point of a table is spread over the cell around it."""
     found = grid.claim(key, slot, rng)  # a table's own moments are better than those of its cells
     law = found.law

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslm.contract import Exact, ModelResult
-from bayeslm.declaration import Declaration
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Declaration, Layout
+from bayeslm.density.joint import log_joint
 from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
-from bayeslm.results.text import method
-from bayeslm.sampling.sampled import LaplaceApproximation, Sampled
+from bayeslm.numerics.domains import Simplex
 from bayeslm.validation import claims as claiming
 from bayeslm.validation import engines, entries, formula, health, modes, own_runs, runs, search
 from bayeslm.validation.claims import Claim
@@ -21,7 +21,7 @@ from bayeslm.validation.conclusion import Dossier, Side
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.formula import DensityClaim
 from bayeslm.validation.identity import DensityIdentity
-from bayeslm.validation.layout import Key, Layout
+from bayeslm.validation.matching import Key, translate
 from bayeslm.validation.own_runs import OwnRun, Runner
 from bayeslm.validation.runs import Run
 from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity
@@ -62,7 +62,7 @@ class Inquiry:
         """The scalars that the model's density is a function of; without a model, all that there are."""
         if self.route is not None:
             return self.route.free
-        return self.declaration.names if self.declaration else list(self.layout.owner)
+        return self.declaration.layout.names if self.declaration else list(self.layout.owner)
 
     @cached_property
     def runner(self) -> Runner:
@@ -77,9 +77,9 @@ class Inquiry:
     def about_result(self, result: ModelResult) -> Dossier:
         """A posterior that bayeslm has fitted."""
         claim = self._claim_of(result)
-        notes = [f"The claim is bayeslm's posterior: {method(result)}."]
+        notes = [f"The claim is bayeslm's posterior: {result.description}."]
         check: IdentityCheck | None = None
-        if isinstance(result, Sampled):
+        if result.exact is None:
             check = self._engine_check(result, claim)
             if result.sampler == "nuts":
                 notes.append("PyMC's NUTS made that answer too, so only the density identity is an independent check.")
@@ -95,7 +95,7 @@ class Inquiry:
         if (fault := engines.weighting_fault(self.declaration)) is not None:
             yield fault
         points = self._claimed_points([claim])
-        if isinstance(result, Exact) and points is not None and identity is not None and identity.passed:
+        if result.exact is not None and points is not None and identity is not None and identity.passed:
             declared = engines.check_declaration(self.declaration, self._joint(self.free), points, self.rng)
             if declared.passed is False:
                 yield f"The two routes state different models: {declared.message}."
@@ -153,22 +153,24 @@ class Inquiry:
         )
 
     def _claim_of(self, result: ModelResult) -> Claim:
-        names, population = result.declaration.names, result.declaration.population
+        names, population = result.layout.names, result.layout.population
         if self.route is not None and self.route.declaration is None:
             # Someone's own PyMC model may drop constants, and name its entries otherwise.
-            claim = claiming.from_result(result, len(names), self.rng, with_mode=True)
+            claim = claiming.from_result(result, result.layout, self.rng, with_mode=True)
             law = claim.law and replace(claim.law, log_evidence=None)
-            return replace(claim, names=self.layout.translate(Layout.of_declaration(result.declaration)), law=law)
+            return replace(claim, names=translate(self.layout, result.declaration.layout.variables), law=law)
         if missing := [name for name in names if name not in self.layout.owner]:
             raise ModelError(f"The claimed posterior has {listing(missing)}, but the model has {listing(self.free)}.")
         # A sampler may have integrated the group effects out.
-        whole = self.given is None or all(self.given.has(self.layout, name) for name in names[len(population) :])
-        count = len(names if whole else population)
-        return claiming.from_result(result, count, self.rng, with_mode=self.route is not None)
+        whole = self.given is None or all(
+            self.given.has(self.layout, name) for name in names if name not in population.owner
+        )
+        about = result.layout if whole else population
+        return claiming.from_result(result, about, self.rng, with_mode=self.route is not None)
 
     def _formula_check(self, claims: Sequence[Claim]) -> IdentityCheck | None:
         if (self.route is None and self.declaration is None) or (
-            self.declaration is not None and self.declaration.groups
+            self.declaration is not None and self.declaration.scaled_terms
         ):
             return None
         if (covering := DensityClaim.covering(claims, self.free)) is None:
@@ -177,7 +179,7 @@ class Inquiry:
         order = [self.free.index(name) for name in covering.names]
         return lambda visited: formula.check(covering, density, visited[:, order], self.standard.allow, self.rng)
 
-    def _engine_check(self, result: Sampled, claim: Claim) -> IdentityCheck | None:
+    def _engine_check(self, result: ModelResult, claim: Claim) -> IdentityCheck | None:
         if self.route is None or set(claim.names) != set(self.free):
             return None
         outcome = engines.check(result, self.route.joint(claim.names), self.standard.allow, self.rng)
@@ -189,12 +191,12 @@ class Inquiry:
             return self.route.joint(names)
         declaration = self.declaration
         assert declaration is not None
-        order = [names.index(name) for name in declaration.names]
+        order = [names.index(name) for name in declaration.layout.names]
         return NamedDensity(
             names,
-            lambda points: declaration.log_joint(points[:, order]),
+            lambda points: log_joint(declaration, points[:, order]),
             np.zeros(len(names), dtype=bool),
-            search.onto_the_simplex if declaration.observation.is_categorical else None,
+            search.onto_the_simplex if isinstance(declaration.location.domain, Simplex) else None,
             handwritten=False,
         )
 
@@ -281,13 +283,9 @@ class Inquiry:
 
 
 def _result_side(result: ModelResult) -> Side:
-    if isinstance(result, Exact):
+    if result.exact is not None:
         return Side("exact", "the exact posterior")
-    return (
-        Side("Laplace", "the approximation")
-        if isinstance(result, LaplaceApproximation)
-        else Side("fit()", "the sampled fit")
-    )
+    return Side("Laplace", "the approximation") if result.approximate else Side("fit()", "the sampled fit")
 
 
 def _pymc_side(run: Run) -> Side:

@@ -110,7 +110,7 @@ def shared_scalars(route: "PyMCRoute", given: Draws) -> list[str]:
     names = [name for name in layout.owner if given.has(layout, name)]
     for variable in route.density.free:
         misspelt = suggestion(variable, [name for name in strangers if not name.endswith("__")])
-        if not set(layout.slots[variable].names) & set(names) and (misspelt or not names):
+        if not set(layout.parameters[variable].entries) & set(names) and (misspelt or not names):
             raise DataError(
                 f"The draws have no {variable!r}.{misspelt} They hold {listing(given.given_names)}, and the model's "
                 f"free variables are {listing(route.density.free)}."

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayeslm.declaration.parameters import Labels, Shape
 from bayeslm.errors import DataError, listing, suggestion
+from bayeslm.frames.frame import Frame
 from bayeslm.numerics import Array
 from bayeslm.results.export import read_netcdf
 from bayeslm.validation.draws import Draws, DrawsOfOne, entry_of
-from bayeslm.validation.layout import Labels, Shape
 
 if TYPE_CHECKING:
     import xarray as xr

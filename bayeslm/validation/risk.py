@@ -28,13 +28,10 @@ def bayes_risk(model: Model, *, simulations: int = 2000, seed: Seed = None, prog
     linear, names = model.llms(seed=rng), model._declaration.coefficients
 
     def errors(truth: Array, result: ModelResult, rows: Rows) -> Array:
-        readings = (
-            np.bincount(rows.y.astype(int), minlength=len(names))
-            if result.declaration.observation.is_categorical
-            else rows.y
-        )
-        estimates = result.mean[: len(names)], result.mode[: len(names)], np.atleast_1d(linear(readings))
-        return (np.column_stack(estimates) - truth[: len(names), None]).ravel() ** 2
+        readings = np.bincount(rows.y.astype(int), minlength=len(names)) if result.declaration.categories else rows.y
+        beta = result.declaration.beta
+        estimates = beta(result.mean), beta(result.mode), np.atleast_1d(linear(readings))
+        return (np.column_stack(estimates) - beta(truth)[:, None]).ravel() ** 2
 
     simulations = count(simulations, "simulations", FEWEST_SIMULATIONS)
     with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):

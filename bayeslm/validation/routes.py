@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayeslm.declaration import Declaration
+from bayeslm.declaration import Declaration, Layout
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array
 from bayeslm.numerics import progress as bars
 from bayeslm.ppl import build, density, sample, support
+from bayeslm.ppl.variables import free_values
 from bayeslm.validation import reading
 from bayeslm.validation.draws import Draws
-from bayeslm.validation.layout import Layout
+from bayeslm.validation.matching import expected_shapes, rows_from, scalars_of, variables_from
 from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity
 
 if TYPE_CHECKING:
@@ -41,17 +42,17 @@ class PyMCRoute:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of_declaration(self.declaration) if self.declaration else Layout.of_axes(density.axes(self.model))
+        return self.declaration.layout.variables if self.declaration else Layout.of_axes(density.axes(self.model))
 
     @cached_property
     def free(self) -> list[str]:
         """The scalars that the density is a function of."""
-        return self.declaration.names if self.declaration else self.layout.scalars(self.density.free)
+        return self.declaration.layout.names if self.declaration else scalars_of(self.layout, self.density.free)
 
     @property
     def has_groups(self) -> bool:
         """Then the density is over standardised effects, so a claim's own density or mode cannot be held to it."""
-        return self.declaration is not None and bool(self.declaration.groups)
+        return self.declaration is not None and bool(self.declaration.scaled_terms)
 
     def discrete(self, names: Sequence[str]) -> Array:
         return np.array([self.layout.owner[name][0] in self.density.discrete for name in names])
@@ -61,18 +62,18 @@ class PyMCRoute:
 
         def log_density(points: Array) -> Array:
             if self.declaration is None:
-                return self.density(self.layout.variables(names, points))
+                return self.density(variables_from(self.layout, names, points))
             column = {name: i for i, name in enumerate(names)}
-            values, excess = build.free_values(
-                self.declaration, points[:, [column[name] for name in self.declaration.names]]
+            values, excess = free_values(
+                self.declaration, points[:, [column[name] for name in self.declaration.layout.names]]
             )
             return self.density(values) - excess
 
         def onto_constraints(points: Array) -> Array:
             """Through the sampler's coordinates and back, which only points that meet the constraints survive."""
-            given = self.layout.variables(names, points)
+            given = variables_from(self.layout, names, points)
             returned = self.density.constrained(self.density.unconstrained(given))
-            moved = self.layout.rows(names, given | {name: returned[name] for name in self.density.tied})
+            moved = rows_from(self.layout, names, given | {name: returned[name] for name in self.density.tied})
             return np.where(np.isfinite(moved).all(axis=1, keepdims=True), moved, points)
 
         tied = self.density.tied and not self.has_groups
@@ -90,7 +91,7 @@ class PyMCRoute:
         if not np.isfinite(self.density(point)[0]):
             found = support.feasible_points(self.density, 1, np.random.default_rng(0))
             point = found if len(found[self.density.free[0]]) else point
-        return self.layout.rows(self.free, point)[0]
+        return rows_from(self.layout, self.free, point)[0]
 
     def runs(self, seed: int, sample_kwargs: Mapping[str, object]) -> Iterator[Draws]:
         """Ever longer and more careful runs, none of them started or tuned from the claim.
@@ -133,9 +134,9 @@ class PyMCRoute:
             raise ModelError(
                 f"pm.sample does not take sample_kwargs={dict(sample_kwargs)!r}: {error}. See its documentation."
             ) from error
-        return reading.read(tree, reading.Expected(self.layout.shapes, complete=True))
+        return reading.read(tree, reading.Expected(expected_shapes(self.layout), complete=True))
 
-    def _starts(self, chains: object, seed: int) -> dict[str, float] | list[dict[str, Array]] | None:
+    def _starts(self, chains: object, seed: int) -> dict[str, Array] | list[dict[str, Array]] | None:
         """For all chains, or for each; None leaves them to PyMC."""
         if self.declaration is not None:
             return sample.starting_values(self.declaration)
@@ -157,4 +158,4 @@ class PyMCRoute:
         if self.declaration is not None:
             return self.declaration.observation.bounded
         points = draws.points(self.layout, self.free, SURVEYED_DRAWS)
-        return support.meets_a_bound(self.density, self.layout.variables(self.free, points))
+        return support.meets_a_bound(self.density, variables_from(self.layout, self.free, points))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayeslm.declaration import Layout
 from bayeslm.numerics import Array
 from bayeslm.validation import dependence, health
 from bayeslm.validation.claims import Claim
 from bayeslm.validation.comparison import Comparison
 from bayeslm.validation.draws import Draws
-from bayeslm.validation.layout import Layout
 from bayeslm.validation.marginals import MarginalTests
 from bayeslm.validation.sample import Sample, origins_of
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from bayeslm import fitting
 from bayeslm.contract import ModelResult
-from bayeslm.declaration import Data, Declaration, Rows
-from bayeslm.density.simulate import prior_draws, responses
+from bayeslm.declaration import Data, Declaration, Layout, Rows
+from bayeslm.density.joint import log_joint, log_priors
+from bayeslm.density.simulate import draw_responses, prior_draws
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.numerics import Array, integer_seed
 from bayeslm.numerics import progress as bars
-from bayeslm.validation.layout import Layout
+from bayeslm.validation.matching import scalars_of, variables_from
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -50,12 +51,14 @@ class Source:
                 }
                 if declaration.observation.censored:
                     observed["censored"] = rows.option("censored") != 0
-                yield Simulation(truth, observed, partial(log_likelihood, replace(declaration, data=Data([rows]))))
+                yield Simulation(
+                    truth, observed, partial(total_log_likelihood, replace(declaration, data=Data([rows])))
+                )
 
         return cls(
-            layout=Layout.of_declaration(declaration),
-            free=declaration.names,
-            ranked=declaration.population,
+            layout=declaration.layout.variables,
+            free=declaration.layout.names,
+            ranked=declaration.layout.population.names,
             simulations=simulations(),
         )
 
@@ -65,17 +68,17 @@ class Source:
         from bayeslm.ppl.simulate import Simulator
 
         simulator, layout = Simulator(model), Layout.of_axes(axes(model))
-        free = layout.scalars(simulator.free)
+        free = scalars_of(layout, simulator.free)
 
         def likelihood(observed: Mapping[str, Array], points: Array) -> Array:
-            return simulator.log_likelihood(layout.variables(free, points), observed)
+            return simulator.log_likelihood(variables_from(layout, free, points), observed)
 
         def simulations() -> Iterator[Simulation]:
             for step, drawn in enumerate(simulator.simulations(count, integer_seed(rng))):
                 bars.report(step, count)
                 observed = {name: drawn[name] for name in simulator.observed}
                 if all(np.isfinite(values).all() for values in observed.values()):
-                    truth = np.concatenate([np.ravel(drawn[name]) for name in layout.slots]).astype(float)
+                    truth = layout.join(drawn).astype(float)
                     copies = {
                         name: values.copy() for name, values in observed.items()
                     }  # the sampler may change its own
@@ -84,8 +87,8 @@ class Source:
         return cls(layout=layout, free=free, ranked=list(layout.owner), simulations=simulations())
 
 
-def log_likelihood(declaration: Declaration, theta: Array) -> Array:
-    return declaration.log_joint(theta) - sum(declaration.log_priors(theta).values())
+def total_log_likelihood(declaration: Declaration, theta: Array) -> Array:
+    return log_joint(declaration, theta) - sum(log_priors(declaration, theta).values())
 
 
 def refits[R](
@@ -123,7 +126,7 @@ def _data_sets(declaration: Declaration, count: int, rng: np.random.Generator) -
 
 def _simulated(declaration: Declaration, rows: Rows, truth: Array, rng: np.random.Generator) -> Rows:
     """Rows that were censored keep their limits, and are censored again if the new response passes them."""
-    y = responses(declaration, rows, truth[None], rng)[0]
+    y = draw_responses(declaration, rows, truth[None], rng)[0]
     if not declaration.observation.censored:
         return replace(rows, y=y)
     censored = (rows.option("censored") != 0) & (y > rows.y)

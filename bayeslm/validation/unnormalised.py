@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array
+from bayeslm.numerics import CHAINS, Array
 from bayeslm.validation import health, search
 from bayeslm.validation.claims import Claim, from_sampled_law, sampled_law
-from bayeslm.validation.layout import Key
+from bayeslm.validation.matching import Key
 from bayeslm.validation.sample import Sample
 from bayeslm.validation.search import NamedDensity
 
-CHAINS = 4
 FEWEST_WALKERS = 32
 BLOCK = 250  # steps between looks at the run
 WARMUP_BLOCKS = 3

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayeslm.declaration import Layout
 from bayeslm.errors import ModelError
-from bayeslm.model import Model
+from bayeslm.model import Model, Posterior
 from bayeslm.numerics import Seed, integer_seed
 from bayeslm.numerics import progress as bars
-from bayeslm.posterior import Posterior
 from bayeslm.validation import entries, reading
 from bayeslm.validation.conclusion import conclude
 from bayeslm.validation.entries import Entries
 from bayeslm.validation.inquiry import Inquiry
-from bayeslm.validation.layout import Layout
+from bayeslm.validation.matching import expected_shapes
 from bayeslm.validation.reading import Expected, Samples, Weights
 from bayeslm.validation.report import Report
 from bayeslm.validation.standard import Standard
@@ -145,12 +145,12 @@ def _known_layout(model: object, claim: object, route: "PyMCRoute | None") -> La
     if route is not None:
         return route.layout
     if isinstance(model, Model):
-        return Layout.of_declaration(model._declaration)
-    return Layout.of_declaration(claim._result.declaration) if isinstance(claim, Posterior) else None
+        return model._declaration.layout.variables
+    return claim._result.declaration.layout.variables if isinstance(claim, Posterior) else None
 
 
 def _expected(layout: Layout | None, claim: object) -> Expected:
     if layout is not None:
-        return Expected(layout.shapes, complete=True)
+        return Expected(expected_shapes(layout), complete=True)
     assert isinstance(claim, Mapping)
     return Expected(entries.shapes(claim), complete=False)

@@ -61,5 +61,5 @@ def test_priors_are_frozen_and_keep_their_own_copy():
 
 @pytest.mark.parametrize("size", [2, 4])
 def test_lkj_draws_have_the_known_variance(size):
-    draws = blm.LKJ(1.5).draw(np.random.default_rng(0), 40_000, size)
+    draws = blm.LKJ(1.5).sample(np.random.default_rng(0), 40_000, size * (size - 1) // 2)
     np.testing.assert_allclose(draws.var(axis=0), 1 / (2 * 1.5 + size - 1), rtol=0.03)

@@ -6,6 +6,8 @@ import pytest
 
 import bayeslm as blm
 from bayeslm.declaration import Observation, Rows
+from bayeslm.density import responses
+from bayeslm.density.joint import log_joint
 from bayeslm.families import FAMILIES
 from bayeslm.links import LINKS
 from tests.helpers import EXTRAS, INVERSE_LINKS, PAIRS, assert_follows, log_probability, scipy_family, simulated
@@ -19,7 +21,7 @@ def setting(family, link):
     extras = {name: EXTRAS[name] for name in observation.extras}
     return (
         observation,
-        Rows(np.ones((20, 1)), frame["y"].to_numpy(float), trials),
+        Rows.of(np.ones((20, 1)), frame["y"].to_numpy(float), trials),
         observation.link.link(mean)[None],
         extras,
     )
@@ -28,17 +30,18 @@ def setting(family, link):
 @pytest.mark.parametrize(("family", "link"), PAIRS)
 def test_density_score_and_variance(family, link):
     observation, rows, eta, extras = setting(family, link)
-    values = np.array([list(extras.values())])
+    values = observation.keywords(rows, extras)
     oracle = scipy_family(family, INVERSE_LINKS[link](eta[0]), rows.option("trials"), **extras)
     np.testing.assert_allclose(
-        observation.log_density(rows, eta, values)[0], log_probability(oracle, rows.y), rtol=1e-10
+        responses.log_density(observation, rows, eta, values)[0], log_probability(oracle, rows.y), rtol=1e-10
     )
-    parameters, step = observation.parameters(rows, values), 1e-6 * np.abs(eta)
+    parameters, step = values, 1e-6 * np.abs(eta)
     numeric = (
-        observation.log_density(rows, eta + step, values) - observation.log_density(rows, eta - step, values)
+        responses.log_density(observation, rows, eta + step, values)
+        - responses.log_density(observation, rows, eta - step, values)
     ) / (2 * step)
     np.testing.assert_allclose(
-        observation.score(rows, eta, observation.stable(eta), parameters), numeric, rtol=1e-5, atol=1e-6
+        responses.score(observation, rows, eta, observation.stable(eta), parameters), numeric, rtol=1e-5, atol=1e-6
     )
     np.testing.assert_allclose(
         observation.family.variance(observation.mean(eta), **parameters)[0], oracle.var(), rtol=1e-9
@@ -143,7 +146,7 @@ def test_log_densities_are_accurate_out_to_forty_on_both_routes(family, link):
             truth = (
                 np.array([float(far_tail(family, link, y, eta)) for eta in etas]) - (etas**2 + np.log(2 * np.pi)) / 2
             )
-        np.testing.assert_allclose(model._declaration.log_joint(etas[:, None]), truth, rtol=1e-10)
+        np.testing.assert_allclose(log_joint(model._declaration, etas[:, None]), truth, rtol=1e-10)
         np.testing.assert_allclose(Density(model.to_pymc())({"beta": etas[:, None]}), truth, rtol=1e-9)
 
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import bayeslm as blm
-from bayeslm.ppl.build import free_values
 from bayeslm.ppl.density import Density
+from bayeslm.ppl.variables import free_values
 from tests.helpers import assert_follows, grouped, regression, simulated
 from tests.test_update import BUILDERS
 
@@ -33,7 +33,7 @@ def test_every_exact_posterior_passes_the_density_identity(name):
     report = blm.validate(EXACT[name], mcmc=False, seed=0)
     assert report.verdict == "agree", report
     assert report.identity.spread < 1e-8
-    if EXACT[name]._declaration.priors.proper:
+    if EXACT[name]._declaration.proper:
         assert report.log_evidence == pytest.approx(EXACT[name].fit().log_evidence, abs=1e-8)
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayeslm as blm
+from bayeslm.density import coefficients
 from tests.helpers import PAIRS, simulated
 
 ASSAY = pd.DataFrame({"dose": [0, 0.1, 0.3, 1, 3, 10, 30, 100], "dead": [2, 3, 3, 8, 18, 20, 20, 20]})
@@ -187,7 +188,7 @@ def test_the_density_and_the_draws_are_scipys():
     z = beta @ prior.root.T - prior.mu
     expected = stats.multivariate_t(np.zeros(2), df=3.5).logpdf(z[:, :2]) + stats.t(3).logpdf(z[:, 2])
     np.testing.assert_allclose(prior.log_density(beta), expected + np.linalg.slogdet(prior.root[:, :3])[1])
-    drawn = model._declaration.priors.draw_coefficients(np.random.default_rng(0), 20_000, None)
+    drawn = coefficients.draw(model._declaration.fixed_prior, np.random.default_rng(0), np.ones(20_000))
     z = drawn @ prior.root.T - prior.mu
     assert stats.kstest((z[:, :2] ** 2).mean(axis=1), stats.f(2, 3.5).cdf).pvalue > 0.001
     assert stats.kstest(z[:, 2], stats.t(3).cdf).pvalue > 0.001

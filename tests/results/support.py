@@ -13,7 +13,7 @@ def with_draws(model, theta):
     """A posterior of this model that holds these draws (4k, size), so that two models can share theirs."""
     theta = np.asarray(theta)
     return blm.Posterior(
-        Sampled(model._declaration, theta.reshape(4, -1, theta.shape[1]), "given", 0), model._reader, 0, len(theta)
+        Sampled(model._declaration, theta.reshape(4, -1, theta.shape[1]), "given", 0), 0, len(theta), model._reader
     )
 
 

@@ -69,7 +69,7 @@ def test_an_arviz_call_runs(fits, name):
     elif name == "loo":
         # ArviZ sets the tail's length by the efficiency of all variables, and we by that of the parameters.
         tree["posterior"] = tree["posterior"].to_dataset()[
-            [each.name for each in fits["x"].model._declaration.variables]
+            [each.name for each in fits["x"].model._declaration.layout.variables]
         ]
         assert az.loo(tree).elpd == pytest.approx(fits["x"].loo().elpd)
     else:

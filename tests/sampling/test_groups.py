@@ -5,6 +5,7 @@ from scipy import stats
 
 import bayeslm as blm
 from bayeslm import fitting
+from bayeslm.density.joint import hyperparameter_log_priors
 from bayeslm.sampling.sampled import target_of
 from tests.helpers import assert_same_posterior, grouped
 
@@ -16,9 +17,10 @@ def dense(model, theta):
     """The design and prior covariance of all coefficients and effects, written out."""
     declaration = model._declaration
     rows, columns, blocks = declaration.data.rows(""), [declaration.data.rows("").X], [4 * np.eye(2)]
-    named = dict(zip(declaration.names, theta))
-    for group, (level, values) in zip(declaration.groups, rows.groups):
-        sd, corr = np.array([named[name] for name in group.sd_names]), named.get(f"corr(1,x|{group.factor})", 0)
+    named = dict(zip(declaration.layout.names, theta))
+    for group, design in zip(declaration.groups, rows.groups):
+        level, values = design.level, design.values
+        sd, corr = np.array([named[sd.name] for sd in group.prior.sds]), named.get(f"corr(1,x|{group.factor})", 0)
         blocks.append(np.kron(np.outer(sd, sd) * np.where(np.eye(len(sd)), 1, corr), np.eye(len(group.levels))))
         columns += [np.eye(len(group.levels))[level] * column[:, None] for column in values.T]
     from scipy.linalg import block_diag
@@ -31,15 +33,15 @@ def test_the_collapsed_density_and_draws_equal_dense_algebra(formula):
     model = blm.glm(formula, FRAME, priors={"beta": blm.Normal(0, 2)}, var_weights=np.linspace(0.5, 2, len(FRAME)))
     declaration, target, rng = model._declaration, target_of(model._declaration), np.random.default_rng(0)
     u = target.starts() + rng.normal(0, 0.5, target.starts().shape)
-    theta = target.named(np.repeat(u, 20_000, axis=0), rng)
+    theta = target.constrained(np.repeat(u, 20_000, axis=0), rng)
     Z, S, V = dense(model, theta[0])
-    prior = sum(declaration.scale_log_priors(theta[:1]).values()) + target.scales.values(u)[1]
+    prior = sum(hyperparameter_log_priors(declaration, theta[:1]).values()) + target.layout.constrain(u)[1]
     assert target.log_density(u)[0] == pytest.approx(
         stats.multivariate_normal(None, Z @ S @ Z.T + V).logpdf(FRAME["y"]) + prior[0]
     )
     gain, drawn = (
         S @ Z.T @ np.linalg.inv(Z @ S @ Z.T + V),
-        np.delete(theta, range(2, len(declaration.population)), axis=1),
+        np.delete(theta, range(2, declaration.layout.population.size), axis=1),
     )
     whitened = np.linalg.solve(np.linalg.cholesky(S - gain @ Z @ S), (drawn - gain @ FRAME["y"]).T)
     assert np.abs(whitened.mean(axis=1)).max() < 5 / np.sqrt(len(drawn))

@@ -224,7 +224,7 @@ def test_nuts_takes_over_and_says_so(monkeypatch):
 
 @pytest.mark.slow
 def test_if_no_run_passes_its_checks_fit_raises(monkeypatch):
-    monkeypatch.setattr(fallback, "complaint", lambda *arguments: "'x' never mixed")
+    monkeypatch.setattr(fallback, "convergence_problem", lambda *arguments: "'x' never mixed")
     with pytest.raises(blm.FitError, match="fast samplers, 'x' never mixed.*NUTS"):
         blm.glm("y ~ x", simulated("poisson")[0], family="poisson").fit(seed=0, draws=1000)
 

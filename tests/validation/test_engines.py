@@ -7,14 +7,14 @@ import pytest
 
 import bayeslm as blm
 from bayeslm.analytic import RULES
-from bayeslm.declaration import Declaration
+from bayeslm.declaration import Layout
+from bayeslm.density import joint
 from bayeslm.families import FAMILIES
 from bayeslm.links.probability import Logit
 from bayeslm.sampling.hierarchy import Collapsed, NonCentred
 from bayeslm.sampling.likelihood import Likelihood, LinearLikelihood
 from bayeslm.sampling.regression import Regression
 from bayeslm.sampling.sampled import Sampled
-from bayeslm.sampling.target import Scales
 from tests.helpers import grouped, regression, simulated
 
 pytestmark = pytest.mark.slow
@@ -25,7 +25,7 @@ def fitted(name):
     if name == "non-centred":  # NUTS would take long, and the identity holds at any points
         model = blm.glm("y ~ x + (1 + x | g)", grouped(), family="student_t")
         points = np.random.default_rng(0).uniform(0.2, 0.8, (4, 100, len(model.names)))
-        return blm.Posterior(Sampled(model._declaration, points, "nuts", 0), model._reader, 0, 400)
+        return blm.Posterior(Sampled(model._declaration, points, "nuts", 0), 0, 400, model._reader)
     return {
         "regression": lambda: blm.glm("y ~ x", simulated("gamma")[0], family="gamma"),
         "linear": lambda: blm.linear_model(*regression(), prior=blm.Laplace(0, 1)),
@@ -55,10 +55,10 @@ def without_jacobian(right):
         ("regression", Regression, "log_density", tilted),
         ("regression", Regression, "gradient", tempered_value),
         ("regression", Likelihood, "value", tilted),
-        ("regression", Declaration, "log_joint", tilted),
+        ("regression", joint, "log_joint", tilted),
         ("linear", LinearLikelihood, "value", tilted),
         ("collapsed", Collapsed, "log_density", tilted),
-        ("collapsed", Scales, "values", without_jacobian),
+        ("collapsed", Layout, "constrain", without_jacobian),
         ("non-centred", NonCentred, "log_density", tilted),
     ],
 )

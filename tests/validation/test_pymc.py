@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bayeslm as blm
-from bayeslm.declaration import Priors
+from bayeslm.declaration import Fixed
 from bayeslm.families.gaussian import GaussianResponse
 from bayeslm.links.probability import Logit, Probit
 from bayeslm.sampling.regression import Regression
@@ -97,9 +97,9 @@ def test_laplace_is_shown_to_be_off():
 
 
 def drop_the_prior(monkeypatch):
-    whole = Priors.normal.func
+    whole = Fixed.normal.func
     monkeypatch.setattr(
-        Priors, "normal", property(lambda self: whole(replace(self, own=(blm.Normal(0, 1e3),) * len(self.own))))
+        Fixed, "normal", property(lambda self: whole(replace(self, own=(blm.Normal(0, 1e3),) * len(self.own))))
     )
 
 

@@ -7,11 +7,12 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy import linalg, sparse
 
-from bayeslm.declaration import Declaration, Rows
+from bayeslm.declaration import COLUMNS, Declaration, Dense, Rows
+from bayeslm.density.joint import linear_predictor
 from bayeslm.errors import DataError, ModelError
 from bayeslm.numerics import Array, limits, parallel
 from bayeslm.results import marginal
-from bayeslm.results.effects.condensing import STRIPS, condensed
+from bayeslm.results.effects.condensing import condensed
 from bayeslm.results.effects.scenarios import Cell, Scenarios
 from bayeslm.results.effects.slopes import derivative, no_slope
 
@@ -27,7 +28,7 @@ class ReducedRows:
     """Rows without the columns and groups that play no part, ready for many draws."""
 
     rows: Rows
-    used: Array  # positions among the coefficients
+    used: Array  # positions among the mean's coefficients
     integrated: Array | None  # `marginal.products` of the terms whose effects are integrated out
 
     def __getitem__(self, span: slice) -> "ReducedRows":
@@ -36,7 +37,7 @@ class ReducedRows:
 
 @dataclass(eq=False)
 class Averages:
-    """Each result is (cells, draws). Without `theta` it is (cells, p + 1): weights on the coefficients, and a constant.
+    """Each result is (cells, draws). Without `theta` it is weights on the parameters, then a constant.
 
     With the identity link an average of rows is itself a row, so an exact posterior answers it exactly.
     """
@@ -48,7 +49,7 @@ class Averages:
 
     def compute(self) -> Array:
         strata = [stratum.cells for stratum in self.scenarios.strata]
-        width = len(self.declaration.coefficients) + 1 if self.theta is None else len(self.theta)
+        width = self.declaration.layout.size + 1 if self.theta is None else len(self.theta)
         limits.check_draws(width, sum(map(len, strata)), "results")
         found, waiting = [], list[Cell]()
         for cells in strata:
@@ -113,7 +114,7 @@ class Averages:
         if not self._is_slope:
             return rows, None, stacked.weights
         change = derivative(self.scenarios, stacked)
-        self._any_slope |= bool(change.X.any() or change.offset.any() or any(g.values.any() for g in change.groups))
+        self._any_slope |= bool(change.offset.any() or any(design.values.any() for design in change.designs.values()))
         return rows, change, stacked.weights
 
     def _directly(self, cells: Sequence[Cell]) -> Array:
@@ -148,16 +149,17 @@ class Averages:
         return np.hstack(parallel.each(for_draws, self._draw_spans(min(len(rows), TILE_ROWS))))
 
     def _mean_predictor(self, rows: Rows, averaging: sparse.csr_array) -> Array:
-        weights, constant = averaging @ rows.X, (averaging @ rows.offset)[:, None]
+        layout, constant = self.declaration.layout, (averaging @ rows.offset)[:, None]
         if self.theta is None:
+            weights = np.zeros((len(constant), layout.size))
+            layout.put(weights, averaging @ rows.X, self.declaration.location)
             return np.hstack([weights, constant])
-        found = weights @ self.declaration.beta(self.theta).T + constant
-        for position, (group, effects) in enumerate(zip(rows.groups, self.declaration.effects(self.theta))):
-            if self.scenarios.applies(position):
-                for values, by_level in zip(group.values.T, effects.transpose(1, 2, 0)):
-                    places = np.arange(len(rows)), group.level
-                    found += (averaging @ sparse.csr_array((values, places), (len(rows), len(by_level)))) @ by_level
-        return found
+        unused = [term for position, term in enumerate(self.declaration.groups) if not self.scenarios.applies(position)]
+        return constant + sum(
+            averaging @ rows.designs[term.name].matrix(term.size) @ layout.take(self.theta, *term.coefficients).T
+            for term in self.declaration.predictor.terms
+            if term not in unused
+        )
 
     def _predictors(self, rows: Rows, others: Rows) -> ReducedRows:
         """`others` gives the second factor of the integrated terms' products: `rows` again, for their variance."""
@@ -165,9 +167,9 @@ class Averages:
         if self._integrated:
             kept = [g.values if k in self._integrated else np.zeros_like(g.values) for k, g in enumerate(rows.groups)]
             integrated = marginal.products(kept, [group.values for group in others.groups])
-        applied = self.scenarios.without_unused_groups(rows)
-        groups = applied.groups if any(group.values.any() for group in applied.groups) else ()
-        return ReducedRows(replace(rows, X=rows.X[:, used], groups=groups), used, integrated)
+        applied = self.scenarios.without_unused_groups(rows).designs
+        designs = {name: design for name, design in applied.items() if design.values.any()}
+        return ReducedRows(replace(rows, designs=designs | {COLUMNS: Dense(rows.X[:, used])}), used, integrated)
 
     @cached_property
     def _covariances(self) -> Array:
@@ -184,9 +186,7 @@ class Averages:
     def _at(self, predictors: ReducedRows, draws: slice) -> tuple[Array, Array | None]:
         """The linear predictor (m, n), and the variance of the effects that are integrated out."""
         theta = self._draws[draws]
-        eta = predictors.rows.predictor(
-            self.declaration.beta(theta)[:, predictors.used], self.declaration.effects(theta)
-        )
+        eta = linear_predictor(self.declaration, predictors.rows, theta, columns=predictors.used)
         return eta, None if predictors.integrated is None else self._covariances[draws] @ predictors.integrated
 
     def _response(self, eta: Array, variance: Array | None, change: tuple[Array, Array | None] | None) -> Array:
@@ -203,10 +203,10 @@ class Averages:
         if len(cells) < SHORTCUT_VALUES or len(first.members) * len(cells) < SHORTCUT_ROWS or len(first.members) < 2:
             return None
         moving = {scenarios.question.of, *scenarios.nesting.factors}
-        if (scenarios.question.groups is True or self._integrated) and scenarios.columns.vary_by_group(moving):
+        if (scenarios.question.groups is True or self._integrated) and scenarios.columns.used.vary_by_group(moving):
             return None
         groups = {k for k in first.levels if any(cell.levels[k] != first.levels[k] for cell in cells)}
-        partners = scenarios.columns.partners(moving, scenarios.stack([first]).values, len(first.members), groups)
+        partners = scenarios.columns.used.partners(moving, scenarios.stack([first]).values, len(first.members), groups)
         if partners is None:
             return None
         anchors, shares = _anchors(partners, first.shares)
@@ -214,22 +214,22 @@ class Averages:
         if self._is_linear:
             moved = np.vstack([self._directly(batch) for batch in self._batches(stand_ins)])
             return self._directly([first]) + (moved - moved[0])
-        if len(anchors) > 1 or observation.bounded or observation.link.name not in ("log", *STRIPS):
+        if len(anchors) > 1 or observation.bounded or not (observation.is_log or observation.link.analytic_strip):
             return None
         return self._by_shifts(first, stand_ins)
 
     def _by_shifts(self, first: Cell, stand_ins: Sequence[Cell]) -> Array | None:
         """Where `of` moves every row's predictor by the same amount, a few nodes can stand for all the rows."""
-        link, rows = self.declaration.observation.link.name, self.scenarios.rows(self.scenarios.stack([first]))
+        observation, rows = self.declaration.observation, self.scenarios.rows(self.scenarios.stack([first]))
         base = self._predictors(rows, rows)
-        if link != "log" and base.integrated is not None and np.ptp(base.integrated, axis=1).any():
+        if not observation.is_log and base.integrated is not None and np.ptp(base.integrated, axis=1).any():
             return None
         single, change, _ = self._read(stand_ins)
         moved, slope = self._predictors(single, single), None if change is None else self._predictors(change, single)
 
         def for_draws(draws: slice) -> Array:
             eta, variance = self._at(base, draws)
-            nodes, weights, variance = condensed(link, eta, variance, first.shares, len(stand_ins))
+            nodes, weights, variance = condensed(observation, eta, variance, first.shares, len(stand_ins))
             shifts = self._at(moved, draws)[0]
             shifts, found = shifts - shifts[:, :1], np.empty(shifts.shape)
             for span in parallel.spans(len(stand_ins), parallel.BLOCK_CELLS // nodes.size):

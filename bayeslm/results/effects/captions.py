@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from bayeslm.declaration import Rows
-from bayeslm.results.effects.columns import Label
+from bayeslm.frames.labels import Label
 from bayeslm.results.effects.scenarios import Scenarios
 
 MOST_NAMED = 8  # values held fixed that are spelled out
@@ -77,7 +77,7 @@ def _held(scenarios: Scenarios) -> str | None:
 
 
 def _groups(scenarios: Scenarios) -> list[str]:
-    factors, nesting = [group.factor for group in scenarios.columns.declaration.groups], scenarios.nesting
+    factors, nesting = [str(group.factor) for group in scenarios.columns.declaration.groups], scenarios.nesting
     named = [*(factors[position] for position in sorted(nesting.groups)), *nesting.factors]
     sentences = [f"The named level's own effects of {', '.join(named)} apply."] if named else []
     if rest := ", ".join(factor for position, factor in enumerate(factors) if position not in nesting.groups):

@@ -9,12 +9,13 @@ import pandas as pd
 
 from bayeslm.contract import ModelResult
 from bayeslm.errors import ModelError, listing
+from bayeslm.frames.labels import Label
 from bayeslm.numerics import Array, interval_levels, limits, parallel
 from bayeslm.results import summary
 from bayeslm.results.captioned import Captioned, percent
 from bayeslm.results.effects import captions
 from bayeslm.results.effects.averages import Averages
-from bayeslm.results.effects.columns import Columns, Label
+from bayeslm.results.effects.columns import Columns
 from bayeslm.results.effects.question import COMPARISONS, Question
 from bayeslm.results.effects.scenarios import Scenarios
 
@@ -96,13 +97,14 @@ class Effects:
         """The columns of `table`, then each result's median, and whether its tails are heavy."""
         levels, exact = np.append(interval_levels(prob), 0.5), self.result.exact
         in_closed_form = exact is not None and self.question.kind != "ratio"
+        in_closed_form = in_closed_form and self.result.declaration.observation.is_linear
         averages = (
             Averages(self.scenarios, self.result.declaration, None).compute() if in_closed_form else self._by_draw
         )
 
         def some(span: slice) -> Array:
             found = self._compared(averages, span)
-            if in_closed_form and (known := self.result.linear(found[:, :-1])) is not None:
+            if exact is not None and in_closed_form and (known := exact.combinations(found[:, :-1])) is not None:
                 # A combination with no weights is its constant, which a distribution of scale 0 gives as nan.
                 quantiles = np.where(found[:, :-1].any(axis=1), known.ppf(levels[:, None]), 0) + found[:, -1]
                 return np.vstack([known.mean() + found[:, -1], known.std(), quantiles, np.zeros(len(found))])

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayeslm.errors import ModelError, listing, suggestion
-from bayeslm.frames.labels import plain, tidy
+from bayeslm.frames.labels import Label, plain, tidy
 from bayeslm.numerics import Array
-from bayeslm.results.effects.columns import Columns, Label, positions
+from bayeslm.results.effects.columns import Columns, positions
 
 
 class Nesting:

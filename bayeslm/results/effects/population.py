@@ -9,9 +9,10 @@ import pandas as pd
 
 from bayeslm.errors import DataError
 from bayeslm.frames.frame import Frame
+from bayeslm.frames.labels import Label
 from bayeslm.frames.reader import Given
 from bayeslm.numerics import Array, weighted_quantiles
-from bayeslm.results.effects.columns import Columns, Label, coded
+from bayeslm.results.effects.columns import Columns, coded
 from bayeslm.results.effects.question import Question
 from bayeslm.results.new_rows import NewRows
 
@@ -76,7 +77,7 @@ def fitted_rows(columns: Columns, weights: object = None) -> Population:
 
 def other_rows(columns: Columns, question: Question) -> tuple[Population, NewRows]:
     """The rows of `data`; and those rows as the model reads them, with any new group levels."""
-    frame, by = Frame(columns.as_frame(question.data)), question.by
+    frame, by = Frame(columns.used.as_frame(question.data)), question.by
     if not frame.length:
         raise DataError("data has no rows to average over. Give at least one.")
     own_levels, unread = question.groups is True, _not_needed(columns, question)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslm.errors import ModelError, listing
+from bayeslm.frames.labels import Label
 from bayeslm.frames.reader import is_number
 from bayeslm.results import marginal
-from bayeslm.results.effects.columns import Columns, Label
+from bayeslm.results.effects.columns import Columns
 
 KINDS = ("prediction", "slope", "difference", "ratio", "pairwise")
 COMPARISONS = ("difference", "ratio", "pairwise")

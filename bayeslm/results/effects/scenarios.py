@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayeslm.declaration import Membership, Rows
+from bayeslm.declaration import Indexed, Rows
 from bayeslm.errors import DataError, ModelError
+from bayeslm.frames.labels import Label
 from bayeslm.numerics import Array
-from bayeslm.results.effects.columns import Columns, Label, coded
+from bayeslm.results.effects.columns import Columns, coded
 from bayeslm.results.effects.nesting import Nesting
 from bayeslm.results.effects.population import Population, fitted_rows, other_rows
 from bayeslm.results.effects.question import Question
@@ -169,17 +170,17 @@ class Scenarios:
         return replace(stacked.with_values(settings), weights=np.concatenate([cell.shares for cell in cells]))
 
     def rows(self, stacked: Population) -> Rows:
-        rows = self.columns.rows(stacked.values, len(stacked), self.question.options)
-        groups = tuple(Membership(level, group.values) for level, group in zip(stacked.levels.T, rows.groups))
-        return replace(rows, options=rows.options | {"offset": rows.option("offset") + stacked.offset}, groups=groups)
+        rows = self.columns.used.rows(stacked.values, len(stacked), self.question.options)
+        rows = rows.with_groups([Indexed(level, group.values) for level, group in zip(stacked.levels.T, rows.groups)])
+        return replace(rows, options=rows.options | {"offset": rows.option("offset") + stacked.offset})
 
     def without_unused_groups(self, rows: Rows) -> Rows:
         """The rows with zeros for the terms of the factors whose fitted effects do not apply."""
         groups = (
-            group if self.applies(position) else Membership(group.level, np.zeros_like(group.values))
+            group if self.applies(position) else Indexed(group.level, np.zeros_like(group.values))
             for position, group in enumerate(rows.groups)
         )
-        return replace(rows, groups=tuple(groups))
+        return rows.with_groups(list(groups))
 
 
 def _column(values: list[Label]) -> Array:

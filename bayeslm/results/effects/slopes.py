@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslm.declaration import Membership, Rows
+from bayeslm.declaration import Rows
 from bayeslm.errors import ModelError
 from bayeslm.results.effects.population import Population
 from bayeslm.results.effects.scenarios import Scenarios
@@ -16,9 +16,8 @@ AGREEMENT = 0.02  # between steps of two sizes; at a jump or an infinite slope t
 def derivative(scenarios: Scenarios, stacked: Population) -> Rows:
     """Rows whose predictor is the derivative of the predictor by the column `of`."""
     change, coarser = _difference(scenarios, stacked, 1), _difference(scenarios, stacked, 3)
-    for fine, coarse in zip(
-        [change.X, *(g.values for g in change.groups)], [coarser.X, *(g.values for g in coarser.groups)]
-    ):
+    for name, design in change.designs.items():
+        fine, coarse = design.values, coarser.designs[name].values
         if not np.allclose(fine, coarse, AGREEMENT, 1e-3 * np.abs(fine).mean(axis=0)):
             raise no_slope(scenarios.question.of)
     return change
@@ -44,6 +43,9 @@ def _difference(scenarios: Scenarios, stacked: Population, stretch: float) -> Ro
     above = np.where(inside, np.minimum(x + step, column.max()), x + step)
     low, high = (scenarios.rows(stacked.with_values({of: end})) for end in (below, above))
     width = (above - below)[:, None]
-    groups = tuple(Membership(b.level, (b.values - a.values) / width) for a, b in zip(low.groups, high.groups))
+    designs = {
+        name: replace(each, values=(each.values - low.designs[name].values) / width)
+        for name, each in high.designs.items()
+    }
     offset = (high.offset - low.offset) / width[:, 0]
-    return replace(high, X=(high.X - low.X) / width, options={"offset": offset}, groups=groups)
+    return replace(high, designs=designs, options={"offset": offset})

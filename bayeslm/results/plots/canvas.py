@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bayeslm.frames.labels import Label
 from bayeslm.numerics import Array
-from bayeslm.results.effects.columns import Label
 from bayeslm.results.plots.figures import axes_or_new, literal
 
 MOST_COLOURS = 6  # more series than this share one colour, since overlapping bands could not be told apart

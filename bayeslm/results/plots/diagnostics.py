@@ -1,20 +1,21 @@
 """Plots of the parameters and of the residuals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy import ndimage, special
 
-from bayeslm.contract import Exact, ModelResult
+from bayeslm.contract import ModelResult
 from bayeslm.declaration import Data, Declaration
 from bayeslm.density.simulate import stated_prior_draws
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array, interval_levels, progress
-from bayeslm.numerics.domains import REAL, UNIT
 from bayeslm.results.captioned import percent
+from bayeslm.results.influence import marginal_priors
 from bayeslm.results.plots.figures import MOST_PANELS, MOST_POINTS, axes_or_new, literal, panels, positions
 
 
@@ -24,37 +25,45 @@ def _smooth_density(draws: Array, grid: Array) -> Array:
     return ndimage.gaussian_filter1d(counts / len(draws) / (grid[1] - grid[0]), np.clip(width, 1, len(grid) / 2))
 
 
-def prior_posterior(result: ModelResult, names: Any, rng: np.random.Generator) -> Any:
+def prior_posterior(result: ModelResult, names: str | Sequence[str] | None, rng: np.random.Generator) -> Figure:
     declaration = result.declaration
-    chosen = positions(names, declaration.names, declaration.population[:MOST_PANELS])
+    chosen = positions(names, declaration.layout.names, declaration.layout.population.names[:MOST_PANELS])
     low, high = result.quantile(np.array([0.002, 0.998]))
-    own = dict(zip(declaration.coefficients, declaration.priors.own)) | declaration.priors.others
-    supports = [
-        getattr(own.get(name), "support", UNIT if declaration.variable == "p" else REAL) for name in declaration.names
-    ]
-    first = np.maximum(low - (high - low) * 0.6, [support.low for support in supports])
-    last = np.minimum(high + (high - low) * 0.6, [support.high for support in supports])
-    correlations = np.char.startswith(declaration.names, "corr(")
-    first = np.where(correlations, np.maximum(first, -1), first)
-    last = np.where(correlations, np.minimum(last, 1), last)
+    # A prior that is scaled by sigma has no marginal in closed form, so it is drawn.
+    own = (
+        {}
+        if any(each.fixed.prior.normal.scaled for each in declaration.predictors.values())
+        else marginal_priors(declaration, 1.0)
+    )
+    bottom, top = declaration.layout.bounds
+    if (
+        not declaration.is_regression and declaration.observation.bounded
+    ):  # the one coefficient is a probability or a rate
+        bottom, top = (
+            np.maximum(bottom, min(declaration.observation.ends)),
+            np.minimum(top, max(declaration.observation.ends)),
+        )
+    first, last = np.maximum(low - (high - low) * 0.6, bottom), np.minimum(high + (high - low) * 0.6, top)
     grids = np.linspace(first, last, 302)[1:-1]
-    curves = np.exp(result.marginals.logpdf(grids)) if isinstance(result, Exact) else None
+    curves = np.exp(result.exact.marginals.logpdf(grids)) if result.exact is not None else None
     drawn = (
-        stated_prior_draws(declaration, max(2_000_000 // len(declaration.names), 2000), rng)
-        if declaration.priors.proper
+        stated_prior_draws(declaration, max(2_000_000 // declaration.layout.size, 2000), rng)
+        if declaration.proper
         else None
     )
     figure, axes = panels(len(chosen))
     for ax, i in zip(axes, chosen):
-        grid, prior = grids[:, i], own.get(declaration.names[i])
-        curve = _smooth_density(result.draws[:, i], grid) if curves is None else curves[:, i]  # type: ignore[attr-defined]
+        grid, prior = grids[:, i], own.get(i)
+        curve = _smooth_density(result.all_draws(rng)[:, i], grid) if curves is None else curves[:, i]
         ax.fill_between(grid, curve, alpha=0.35, color="C0", linewidth=0, label="posterior")
         ax.plot(grid, curve, color="C0")
-        if hasattr(prior, "support") and prior.proper:  # type: ignore[union-attr]
-            ax.plot(grid, np.exp(prior.log_density(grid)), "C1--", label="prior")  # type: ignore[union-attr]
+        if prior is not None:
+            ax.plot(grid, np.exp(prior.log_density(grid)), "C1--", label="prior")
         elif drawn is not None:
             ax.plot(grid, _smooth_density(drawn[:, i], grid), "C1--", label="prior")
-        ax.set(title=literal(declaration.names[i]), yticks=[], ylim=(0, 1.15 * np.nanmax(curve[np.isfinite(curve)])))
+        ax.set(
+            title=literal(declaration.layout.names[i]), yticks=[], ylim=(0, 1.15 * np.nanmax(curve[np.isfinite(curve)]))
+        )
         ax.spines["left"].set_visible(False)
     figure.legend(
         *max((ax.get_legend_handles_labels() for ax in axes), key=lambda pair: len(pair[0])),
@@ -65,7 +74,7 @@ def prior_posterior(result: ModelResult, names: Any, rng: np.random.Generator) -
     return figure
 
 
-def residuals(fitted: pd.Series, standardised: pd.Series) -> Any:
+def residuals(fitted: pd.Series, standardised: pd.Series) -> Figure:
     figure, (against, normal) = panels(2, size=(4.2, 3.2))
     step = len(fitted) // MOST_POINTS + 1
     against.scatter(fitted.iloc[::step], standardised.iloc[::step], s=12, alpha=0.6, linewidths=0)
@@ -82,9 +91,15 @@ def residuals(fitted: pd.Series, standardised: pd.Series) -> Any:
 
 
 def learning(
-    declaration: Declaration, refit: Callable[[Declaration], ModelResult], name: str | None, prob: float, ax: Any
-) -> Any:
-    (position,) = positions(name, declaration.names, declaration.coefficients[-1:] or declaration.names[:1])
+    declaration: Declaration,
+    refit: Callable[[Declaration], ModelResult],
+    name: str | None,
+    prob: float,
+    ax: Axes | None,
+) -> Axes:
+    (position,) = positions(
+        name, declaration.layout.names, declaration.coefficients[-1:] or declaration.layout.names[:1]
+    )
     rows, levels = declaration.data.rows("plot_learning()"), np.append(interval_levels(prob), 0.5)
     counts, found = np.unique(np.geomspace(1, len(rows), 20).round().astype(int)), {}
     for step, count in enumerate(counts):
@@ -97,7 +112,7 @@ def learning(
     ax.fill_between(list(found), lower, upper, color="C0", alpha=0.35, linewidth=0, label=f"{percent(prob)} interval")
     ax.vlines(list(found), lower, upper, color="C0", linewidth=0.8)
     ax.plot(list(found), median, "C0.-", label="median")
-    ax.set(xscale="log", xlabel="rows seen", ylabel=literal(declaration.names[position]))
+    ax.set(xscale="log", xlabel="rows seen", ylabel=literal(declaration.layout.names[position]))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.legend(frameon=False)
     return ax

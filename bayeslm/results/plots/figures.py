@@ -1,10 +1,10 @@
 """What all plots share: figures, and users' names as plain text."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from bayeslm.errors import ModelError, listing, suggestion
 from bayeslm.results.effects.captions import shown
@@ -19,7 +19,7 @@ def literal(name: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def panels(count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4)) -> tuple[Any, list[Any]]:
+def panels(count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.4)) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count) if count != 4 else 2
     rows = -(-count // columns)
     figure, axes = plt.subplots(
@@ -37,7 +37,7 @@ def axes_or_new(ax: Axes | None, height: float = 3.9) -> Axes:
     return panels(1, size=(6.4, height))[1][0] if ax is None else ax
 
 
-def positions(names: Any, known: Sequence[str], default: Sequence[str]) -> list[int]:
+def positions(names: str | Sequence[str] | None, known: Sequence[str], default: Sequence[str]) -> list[int]:
     chosen = list(default) if names is None else [names] if isinstance(names, str) else list(names)
     for name in chosen:
         if name not in known:

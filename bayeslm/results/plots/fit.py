@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayeslm.errors import ModelError
+from bayeslm.frames.labels import Label
 from bayeslm.numerics import Array, interval_levels, weighted_quantiles
 from bayeslm.numerics.domains import UNIT
 from bayeslm.results.captioned import percent
 from bayeslm.results.effects import captions
-from bayeslm.results.effects.columns import Columns, Label, positions
+from bayeslm.results.effects.columns import Columns, positions
 from bayeslm.results.effects.comparisons import Effects
 from bayeslm.results.effects.question import Question
 from bayeslm.results.effects.scenarios import Scenarios
@@ -31,7 +32,7 @@ ROWS_IN_A_BIN = 15  # at least, where the data allow; a proportion of fewer is m
 def plot(
     predictor: Forecaster, draws: Callable[[], Array], x: str | None, by: str | None, prob: float, ax: Axes | None
 ) -> Axes:
-    columns = Columns.of(predictor.result.declaration, predictor.reader)
+    columns = Columns(predictor.result.declaration, predictor.reader)
     x = _first_varying(columns, by) if x is None else x
     fitted, family = columns.fitted, columns.declaration.observation.family
     binary = bool(family.discrete and family.domain is UNIT and np.all(fitted.option("trials") == 1))

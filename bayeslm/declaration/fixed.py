@@ -1,15 +1,15 @@
-"""A model's priors, resolved: one for every parameter."""
+"""A prior on a term's coefficients that has no parameters to learn."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from bayeslm.declaration.parameters import Parameter
 from bayeslm.distributions import (
     DefaultNormal,
     DefaultStudentT,
-    Dirichlet,
     Flat,
     Joint,
     JointNormal,
@@ -17,14 +17,13 @@ from bayeslm.distributions import (
     Prior,
     Univariate,
 )
-from bayeslm.errors import ModelError
-from bayeslm.numerics import LOG_2PI, Array
-from bayeslm.numerics.domains import REAL, Domain
+from bayeslm.numerics import Array
+from bayeslm.numerics.domains import REAL, Box, Interval
 
 
-class Block(NamedTuple):
+class Block[P](NamedTuple):
     columns: Array
-    prior: Any
+    prior: P
 
 
 class NormalPart(NamedTuple):
@@ -39,16 +38,13 @@ class NormalPart(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Priors:
+class Fixed:
     """`own` has each coefficient's prior, or None where a joint one covers it: that of one of the `terms`, or
-    `joint` for all the rest. `others` has the other parameters' priors. `defaults` has the keys whose prior
-    the user left to us: coefficients, "beta" for the joint prior, and other parameters."""
+    `joint` for all the rest."""
 
     own: tuple[Univariate | None, ...]
-    joint: Prior | None
-    others: dict[str, Any]
-    terms: dict[str, Block] = field(default_factory=dict)
-    defaults: frozenset[str] = frozenset()
+    joint: Joint | None = None
+    terms: dict[str, Block[Joint]] = field(default_factory=dict)
 
     @cached_property
     def joint_columns(self) -> Array:
@@ -56,10 +52,10 @@ class Priors:
         return np.flatnonzero([prior is None and column not in taken for column, prior in enumerate(self.own)])
 
     @property
-    def joint_blocks(self) -> list[Block]:
+    def joint_blocks(self) -> list[Block[Joint]]:
         """The default prior comes last, since it may be centred on the others."""
         blocks = list(self.terms.values())
-        if isinstance(self.joint, Joint):
+        if self.joint is not None:
             blocks.append(Block(self.joint_columns, self.joint))
         return blocks
 
@@ -68,7 +64,7 @@ class Priors:
         return self.joint if isinstance(self.joint, DefaultStudentT) else None
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Block[Univariate]]:
         """The coefficients' own priors, gathered by kind into priors with vector parameters."""
         kinds: dict[type, list[tuple[int, Univariate]]] = {}
         for column, prior in enumerate(self.own):
@@ -82,7 +78,7 @@ class Priors:
         return blocks
 
     @cached_property
-    def non_normal(self) -> list[Block]:
+    def non_normal(self) -> list[Block[Univariate]]:
         """The blocks that are neither Normal nor flat."""
         return [block for block in self.blocks if type(block.prior) not in (Normal, Flat)]
 
@@ -94,10 +90,10 @@ class Priors:
     def normal(self) -> NormalPart:
         size = len(self.own)
         root, origin, log_det = np.zeros((size, size)), np.zeros(size), 0.0
-        for columns, prior in self.blocks:
-            if type(prior) is Normal:
-                root[columns, columns], origin[columns] = 1 / prior.sigma, prior.mu
-                log_det -= np.log(prior.sigma).sum()
+        for columns, own in self.blocks:
+            if type(own) is Normal:
+                root[columns, columns], origin[columns] = 1 / own.sigma, own.mu
+                log_det -= np.log(own.sigma).sum()
         for columns, prior in self.joint_blocks:
             if not isinstance(prior, JointNormal):
                 continue
@@ -130,18 +126,28 @@ class Priors:
 
     @property
     def proper(self) -> bool:
-        return not self.improper_columns.size and all(prior.proper for prior in self.others.values())
+        return not self.improper_columns.size
 
-    def require_proper(self, purpose: str) -> None:
-        if not self.proper:
-            improper = {repr(p) for p in (*self.own, self.joint, *self.others.values()) if p and not p.proper}
-            raise ModelError(
-                f"{purpose} needs proper priors, but the model has {' and '.join(sorted(improper))}. "
-                "Give proper priors, or leave them to the defaults."
-            )
+    def by_key(self, coefficients: Parameter) -> dict[str, Prior]:
+        """The priors under the keys that a builder takes."""
+        stated: dict[str, Prior] = {name: prior for name, prior in zip(coefficients.entries, self.own) if prior}
+        stated |= {key: block.prior for key, block in self.terms.items()}
+        return stated if self.joint is None else stated | {coefficients.name: self.joint}
+
+    def marginals(self, sigma: float) -> list[Univariate | None]:
+        """Of each coefficient, where that is a prior that a user could have stated."""
+        found = list(self.own)
+        for columns, prior in self.joint_blocks:
+            for column, marginal in zip(columns, prior.marginals(len(columns), sigma)):
+                found[column] = marginal
+        return found
 
     @property
-    def supports(self) -> list[Domain]:
+    def domain(self) -> Box:
+        return Box(tuple(self.supports))
+
+    @property
+    def supports(self) -> list[Interval]:
         return [REAL if prior is None else prior.support for prior in self.own]
 
     def rough_root(self, sigma: float) -> Array:
@@ -159,28 +165,3 @@ class Priors:
             beta[columns] = prior.centre
         beta[self.improper_columns] = otherwise[self.improper_columns]
         return beta if self.student is None else self.student.moved_to(0.0, beta[None])[0]
-
-    def coefficient_log_density(self, beta: Array, sigma: Any, softness: float = 0.0) -> Array:
-        """(m, p) -> (m,). `sigma` (m,) matters only to a scaled prior. Improper parts count as density 1."""
-        if isinstance(self.joint, Dirichlet):
-            return self.joint.log_density(beta)
-        part = self.normal
-        scale = sigma if part.scaled else 1.0
-        whitened = (beta - part.origin) @ part.root.T
-        total = -0.5 * np.einsum("ij,ij->i", whitened, whitened) / scale**2
-        total += part.log_det - len(part.root) * (np.log(scale) + LOG_2PI / 2)
-        for columns, prior in self.non_normal:
-            total += (prior.softened(softness) if softness else prior).log_density(beta[:, columns]).sum(axis=1)
-        return total if self.student is None else total + self.student.log_density(beta)
-
-    def draw_coefficients(self, rng: np.random.Generator, count: int, sigma: Any) -> Array:
-        if isinstance(self.joint, Dirichlet):
-            return rng.dirichlet(self.joint.a, count)
-        part = self.normal
-        beta = np.tile(part.origin, (count, 1))
-        for columns, prior in self.non_normal:
-            beta[:, columns] = prior.frozen().rvs((count, len(columns)), random_state=rng)
-        noise = rng.standard_normal((count, len(part.root))) * (np.reshape(sigma, (-1, 1)) if part.scaled else 1.0)
-        noise -= (beta - part.origin) @ part.root.T
-        beta[:, part.columns] += np.linalg.solve(part.root[:, part.columns], noise.T).T
-        return beta if self.student is None else self.student.draw(rng, beta)

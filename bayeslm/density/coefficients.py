@@ -1,0 +1,45 @@
+"""The density and the draws of coefficients `beta` (m, p) under a fixed prior.
+
+`sigma` (m,) matters only to a prior that is scaled by it. `softness` rounds off kinks, for Newton's method.
+"""
+
+import numpy as np
+
+from bayeslm.declaration import Fixed
+from bayeslm.numerics import LOG_2PI, Array
+
+
+def log_prior(prior: Fixed, beta: Array, sigma: Array, softness: float = 0.0) -> Array:
+    """(m,). Improper parts count as density 1."""
+    part = prior.normal
+    scale = sigma if part.scaled else 1.0
+    whitened = (beta - part.origin) @ part.root.T
+    total = -0.5 * np.einsum("ij,ij->i", whitened, whitened) / scale**2
+    total += part.log_det - len(part.root) * (np.log(scale) + LOG_2PI / 2)
+    for columns, own in prior.non_normal:
+        total += (own.softened(softness) if softness else own).log_density(beta[:, columns]).sum(axis=1)
+    return total if prior.student is None else total + prior.student.log_density(beta)
+
+
+def score(prior: Fixed, beta: Array, sigma: Array, softness: float = 0.0) -> tuple[Array, Array | None]:
+    """The gradient (m, p) of `log_prior`; and for a scaled prior, its derivative (m,) by log sigma."""
+    part = prior.normal
+    scale = sigma[:, None] if part.scaled else 1.0
+    whitened = (beta - part.origin) @ part.root.T / scale
+    gradient = -whitened @ part.root / scale
+    for columns, own in prior.non_normal:
+        gradient[:, columns] += (own.softened(softness) if softness else own).score(beta[:, columns])
+    if prior.student is not None:
+        gradient += prior.student.score(beta)
+    return gradient, np.vecdot(whitened, whitened) - len(part.root) if part.scaled else None
+
+
+def draw(prior: Fixed, rng: np.random.Generator, sigma: Array) -> Array:
+    part, count = prior.normal, len(sigma)
+    beta = np.tile(part.origin, (count, 1))
+    for columns, own in prior.non_normal:
+        beta[:, columns] = own.sample(rng, count, len(columns))
+    noise = rng.standard_normal((count, len(part.root))) * (sigma[:, None] if part.scaled else 1.0)
+    noise -= (beta - part.origin) @ part.root.T
+    beta[:, part.columns] += np.linalg.solve(part.root[:, part.columns], noise.T).T
+    return beta if prior.student is None else prior.student.draw(rng, beta)

@@ -1,0 +1,124 @@
+"""The joint density of any declaration, straight from its definition. Parameters are rows `theta` (m, size)."""
+
+import numpy as np
+
+from bayeslm.declaration import MEAN, Declaration, Parameter, Predictor, Rows
+from bayeslm.declaration.names import variable_name
+from bayeslm.declaration.observation import Keywords
+from bayeslm.density import coefficients, responses
+from bayeslm.numerics import LOG_2PI, Array, linalg, parallel
+from bayeslm.numerics.batched import small_solve
+
+ALL = slice(None)
+
+
+def sum_of_terms(
+    declaration: Declaration, predictor: Predictor, rows: Rows, theta: Array, columns: Array | slice = ALL
+) -> Array:
+    """(m, n). A scaled term that the rows have no design for is left out, as for a typical group."""
+    layout = declaration.layout
+    total = rows.designs[predictor.fixed.name].times(layout.take(theta, predictor.coefficients)[:, columns])
+    for term in predictor.scaled:
+        if term.name in rows.designs:
+            total += rows.designs[term.name].times(layout.take(theta, *term.coefficients))
+    return total
+
+
+def by_row(parameter: Parameter, values: Array) -> Array:
+    """A plain parameter's values (m, entries) with an axis for the rows: (m, 1, *shape)."""
+    return values.reshape(len(values), 1, *parameter.shape)
+
+
+def linear_predictor(declaration: Declaration, rows: Rows, theta: Array, columns: Array | slice = ALL) -> Array:
+    """The mean on the scale of its link, (m, n); or (m, n, k) if the mean is a vector.
+
+    If the rows hold only some of the fixed term's `columns`, the others count as zero.
+    """
+    if isinstance(mean := declaration.arguments[MEAN], Parameter):
+        return np.broadcast_to(by_row(mean, declaration.beta(theta)), (len(theta), len(rows), *mean.shape))
+    eta = sum_of_terms(declaration, declaration.predictor, rows, theta, columns)
+    if rows.has_offset:
+        eta += rows.offset
+    return eta
+
+
+def extra_values(declaration: Declaration, rows: Rows, theta: Array) -> Keywords:
+    """The family's arguments besides the mean. Each broadcasts to (m, n)."""
+    values: Keywords = {}
+    for name in declaration.observation.family.extras:
+        match argument := declaration.arguments[name]:
+            case Predictor():
+                values[name] = argument.link.mean(sum_of_terms(declaration, argument, rows, theta))
+            case Parameter():
+                values[name] = by_row(argument, declaration.layout.take(theta, argument))
+            case _:
+                values[name] = argument.value
+    return values
+
+
+def family_keywords(declaration: Declaration, rows: Rows, theta: Array) -> Keywords:
+    """All that the family's methods take by keyword."""
+    return declaration.observation.keywords(rows, extra_values(declaration, rows, theta))
+
+
+def noise_sd(declaration: Declaration, theta: Array) -> Array:
+    """(m,). A known sigma is 1, since the rows carry it."""
+    noise = declaration.noise
+    return np.ones(len(theta)) if noise is None else declaration.layout.take(theta, noise)[:, 0]
+
+
+def log_likelihood(declaration: Declaration, rows: Rows, theta: Array) -> Array:
+    """Of one repeat of each row, (m, n). Rows with correlated noise have one density together, (m, 1)."""
+    observation, eta = declaration.observation, linear_predictor(declaration, rows, theta)
+    if rows.noise_cov is None:
+        return responses.log_density(observation, rows, eta, family_keywords(declaration, rows, theta))
+    root, whitened = linalg.whitener(rows.noise_cov), Rows(rows.designs, np.zeros(len(rows)))
+    keywords = family_keywords(declaration, whitened, theta)
+    each = responses.log_density(observation, whitened, (rows.y - eta) @ root.T, keywords)
+    return each.sum(axis=1, keepdims=True) + linalg.log_det(root)
+
+
+def rebased(declaration: Declaration, theta: Array, *, back: bool = False) -> Array:
+    """The population parameters, with the scales that the priors are stated on; or `back` to the named ones."""
+    population = declaration.layout.population
+    values = declaration.layout.take(theta, *population).copy()
+    for term in declaration.scaled_terms:
+        scales = term.prior.scales
+        population.put(values, term.prior.rebased(population.take(values, *scales), back=back), *scales)
+    return values
+
+
+def hyperparameter_log_priors(declaration: Declaration, theta: Array) -> dict[str, Array]:
+    """The log prior (m,) of each plain parameter and each scale, as they are stated."""
+    population, stated = declaration.layout.population, rebased(declaration, theta)
+    return {
+        each.name: each.given_prior.log_prior(population.take(stated, each)) for each in declaration.hyperparameters
+    }
+
+
+def log_priors(declaration: Declaration, theta: Array) -> dict[str, Array]:
+    """The log prior (m,) by variable. Scaled coefficients enter standardised, as in the non-centred PyMC model."""
+    found, sigma = {}, noise_sd(declaration, theta)
+    with np.errstate(all="ignore"):
+        for predictor in declaration.predictors.values():
+            if predictor.coefficients.size:
+                beta = declaration.layout.take(theta, predictor.coefficients)
+                found[predictor.coefficients.name] = coefficients.log_prior(predictor.fixed.prior, beta, sigma)
+        found |= hyperparameter_log_priors(declaration, theta)
+        for term in declaration.scaled_terms:
+            standard = small_solve(declaration.cholesky(term, theta), declaration.effects(term, theta))
+            densities = -0.5 * (standard**2 + LOG_2PI).sum(axis=2)
+            found |= {parameter.name: values for parameter, values in zip(term.coefficients, densities.T)}
+    return {variable_name(name): values for name, values in found.items()}
+
+
+def log_joint(declaration: Declaration, theta: Array) -> Array:
+    """Log prior plus log likelihood, (m,)."""
+
+    def likelihood(rows: Rows) -> Array:
+        if rows.noise_cov is not None:
+            return log_likelihood(declaration, rows, theta)[:, 0]
+        blocks = [rows[span] for span in parallel.spans(len(rows), 4 * parallel.BLOCK_CELLS // len(theta))]
+        return parallel.total(lambda block: block.total(log_likelihood(declaration, block, theta)), blocks)
+
+    return declaration.data.total(likelihood) + sum(log_priors(declaration, theta).values())
