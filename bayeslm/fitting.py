@@ -11,7 +11,7 @@ from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import FitError, ModelError, listing
 from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Arguments, Reader, RowOptions
-from bayeslm.numerics import Array, diagnostics, limits, parallel, progress
+from bayeslm.numerics import CHAINS, Array, diagnostics, limits, parallel, progress
 from bayeslm.prepare.propriety import check_posterior
 from bayeslm.results import streams
 from bayeslm.results.export import chains_of
@@ -64,7 +64,7 @@ def fit(declaration: Declaration, seed: int, draws: int, method: str | None) -> 
         if rule := exact_rule(declaration, method):
             return rule(declaration)
         limits.check_draws(draws, declaration.layout.size, "parameters")
-        length = max(-(-draws // 4), 4)
+        length = max(-(-draws // CHAINS), 4)
         if method == "laplace":
             return LaplaceApproximation.of(declaration, length, seed)
         run = _sample(declaration, max(length, SHORTEST_RUN), seed, only_nuts=method == "nuts")
@@ -99,8 +99,8 @@ def _nuts(declaration: Declaration, length: int, seed: int) -> fallback.CheckedR
         draws, diverged = _thinned_nuts(declaration, length, thin, acceptance, rng)
         health = diagnostics.health(declaration.layout.take(draws, *declaration.layout.population))
         problem, total = (
-            fallback.convergence_problem(health, declaration.layout.population.names, 4 * length),
-            4 * length * thin,
+            fallback.convergence_problem(health, declaration.layout.population.names, CHAINS * length),
+            CHAINS * length * thin,
         )
         if (
             declaration.observation.bounded
@@ -123,8 +123,10 @@ def _thinned_nuts(
     from bayeslm.ppl import build, sample
 
     model, names = sample.lean(build.build(declaration)), list(declaration.layout.variables.parameters)
-    draws, diverged = np.empty((4, length, declaration.layout.size)), 0
-    for stretch in parallel.spans(length, max(UNTHINNED_CELLS // (4 * declaration.layout.size), SHORTEST_RUN) // thin):
+    draws, diverged = np.empty((CHAINS, length, declaration.layout.size)), 0
+    for stretch in parallel.spans(
+        length, max(UNTHINNED_CELLS // (CHAINS * declaration.layout.size), SHORTEST_RUN) // thin
+    ):
         tree = sample.quietly(
             model,
             draws=(stretch.stop - stretch.start) * thin,

@@ -49,7 +49,7 @@ def save(posterior: Saved, chains: Array, path: str | os.PathLike[str]) -> None:
 
     declaration, arrays = posterior.result.declaration, list[Array]()
 
-    def stow(array: Any) -> Json:
+    def stow(array: Array | np.generic) -> Json:
         if not isinstance(array, np.ndarray):
             return array.item()
         arrays.append(array)
@@ -269,7 +269,7 @@ def _rows(entry: Json, reader: Reader) -> Rows:
     return Rows(designs, entry["y"], entry["options"], entry["noise_cov"], labels, source)
 
 
-def _values_entry(values: Any) -> Json:
+def _values_entry(values: Array | pd.Index) -> Json:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fi":
         return {"numbers": np.asarray(values)}
     codes, found = pd.factorize(values)

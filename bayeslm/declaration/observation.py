@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayeslm.declaration.rows import Rows
-from bayeslm.distributions.base import Hyperparameter
 from bayeslm.families import FAMILIES, Family
 from bayeslm.links import LINKS, Link
 from bayeslm.numerics import Array, Numbers
 from bayeslm.numerics.domains import POSITIVE, REAL, UNIT
 
-type Keywords = dict[str, Hyperparameter]  # of a family's methods: numbers, or arrays that broadcast to (m, n)
+type Keywords = dict[str, Any]  # of a family's methods: numbers, or arrays that broadcast to (m, n)
 
 
 @dataclass(frozen=True, eq=False)

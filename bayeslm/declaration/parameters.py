@@ -22,7 +22,7 @@ class Parameter:
     """An array of unknowns. `entries` are the names of its scalars, in C order, as summaries show them."""
 
     name: str
-    entries: Sequence[str]
+    entries: list[str]
     shape: Shape = ()
     labels: Sequence[Labels] = ()
     dims: tuple[str, ...] = ()
@@ -33,12 +33,12 @@ class Parameter:
 
     @classmethod
     def scalar(cls, name: str) -> Self:
-        return cls(name, (name,))
+        return cls(name, [name])
 
     @classmethod
     def vector(cls, name: str, dim: str, labels: Sequence[str], entries: Sequence[str] | None = None) -> Self:
         entries = [f"{name}[{label}]" for label in labels] if entries is None else entries
-        return cls(name, entries, (len(labels),), (labels,), (dim,))
+        return cls(name, list(entries), (len(labels),), (labels,), (dim,))
 
     @classmethod
     def array(cls, name: str, shape: Shape, labels: Sequence[Labels]) -> Self:
@@ -105,7 +105,7 @@ class Layout:
         found: list[Parameter] = []
         for parameter in self:
             if parameter.as_scalars:
-                found += [Parameter(variable_name(entry), (entry,)) for entry in parameter.entries]
+                found += [Parameter(variable_name(entry), [entry]) for entry in parameter.entries]
             elif parameter.size:
                 found.append(replace(parameter, name=variable_name(parameter.name)))
         return Layout(found)

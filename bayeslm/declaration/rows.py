@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
 from bayeslm.declaration.designs import Dense, Design, Indexed
-from bayeslm.distributions.base import Hyperparameter
 from bayeslm.errors import ModelError
-from bayeslm.numerics import Array, limits, linalg
+from bayeslm.numerics import Array, Numbers, limits, linalg
 
 # Merging equal rows costs a sort, which pays only for this many rows, of which at most this share differ.
 FEWEST_TO_MERGE, MOST_DISTINCT = 32, 0.8
@@ -34,14 +34,14 @@ OPTIONS = {
 class Rows:
     designs: dict[str, Design]  # by the name of the term
     y: Array  # (n,); nan in rows to be predicted
-    options: dict[str, Hyperparameter] = field(default_factory=dict)  # each a number or (n,)
+    options: dict[str, Any] = field(default_factory=dict)  # each a number or (n,)
 
     noise_cov: Array | None = None
     labels: pd.Index | None = None  # the caller's index, if it is not 0, 1, 2, ...
     source: dict[str, Array] = field(default_factory=dict)  # the frame's used columns, unless X holds them
 
     @classmethod
-    def of(cls, X: Array, y: Array, options: dict[str, Hyperparameter] | None = None) -> "Rows":
+    def of(cls, X: Array, y: Array, options: dict[str, Any] | None = None) -> "Rows":
         """Rows with no other design than the mean's columns."""
         return cls({COLUMNS: Dense(X)}, y, options or {})
 
@@ -81,7 +81,7 @@ class Rows:
             None if self.noise_cov is None else self.noise_cov[which][:, which],
         )
 
-    def option(self, name: str) -> Hyperparameter:
+    def option(self, name: str) -> Any:
         return self.options.get(name, OPTIONS[name])
 
     @property
@@ -89,7 +89,7 @@ class Rows:
         return pd.RangeIndex(len(self)) if self.labels is None else self.labels
 
     @cached_property
-    def offset(self) -> Hyperparameter:
+    def offset(self) -> Any:
         """What is added to X beta: the offset and the log of the exposure."""
         return self.option("offset") + np.log(self.option("exposure"))
 
@@ -99,17 +99,18 @@ class Rows:
         return None if counts is None else np.broadcast_to(counts, len(self))
 
     @property
-    def precision(self) -> Hyperparameter:
+    def precision(self) -> Any:
         return self.option("var_weights") / self.option("sigma") ** 2
 
     @property
-    def noise_variance(self) -> Hyperparameter:
+    def noise_variance(self) -> Any:
         """Of each row, at sigma = 1."""
         return 1 / self.precision if self.noise_cov is None else self.noise_cov.diagonal()
 
-    def total(self, values: Hyperparameter) -> Hyperparameter:
+    def total(self, values: Numbers) -> Any:
         """Sum values (..., n) over the rows, repeats included."""
-        if np.shape(values)[-1:] != (len(self),):
+        values = np.asarray(values)
+        if values.shape[-1:] != (len(self),):
             values = np.broadcast_to(values, (*np.shape(values)[:-1], len(self)))
         return values.sum(-1) if self.repeats is None else values @ self.repeats
 

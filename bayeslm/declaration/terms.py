@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -40,7 +41,7 @@ class Scaled:
     sds: tuple[Parameter, ...]
     correlations: tuple[Correlation, ...] = ()
 
-    @property
+    @cached_property
     def scales(self) -> Layout:
         return Layout([*self.sds, *(each.parameter for each in self.correlations)])
 

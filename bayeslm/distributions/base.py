@@ -11,7 +11,7 @@ from bayeslm.numerics import Array
 from bayeslm.numerics.domains import REAL, Domain, Interval
 from bayeslm.numerics.types import Frozen, Module, PyMCDistribution
 
-type Hyperparameter = Any  # given as a number or as anything array-like, and held as a float or a read-only array
+type PriorArgument = Any  # given as a number or as anything array-like, and held as a float or a read-only array
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -43,7 +43,7 @@ class Prior(ABC):  # noqa: B024
             object.__setattr__(self, name, value if value.ndim else float(value))
 
     @property
-    def parameters(self) -> dict[str, Hyperparameter]:
+    def parameters(self) -> dict[str, PriorArgument]:
         names: tuple[str, ...] = self.__match_args__
         values = {name: getattr(self, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
@@ -86,7 +86,7 @@ class ParameterPrior(Prior):
         return [None] * size
 
     @property
-    def centre(self) -> Hyperparameter:
+    def centre(self) -> PriorArgument:
         """A typical value of the entries, at which a search can start. None if there is no need for one."""
         return None
 
@@ -130,12 +130,12 @@ class Univariate(ParameterPrior):
         return np.inf
 
     @property
-    def centre(self) -> Hyperparameter:
+    def centre(self) -> PriorArgument:
         """A typical value."""
         return self.support.constrain(np.zeros(()))
 
     @property
-    def width(self) -> Hyperparameter:
+    def width(self) -> PriorArgument:
         """A typical distance from `centre`."""
         return self.centre if self.proper else np.inf
 
@@ -166,7 +166,7 @@ class Univariate(ParameterPrior):
         return [replace(self, **{name: value[i % len(value)] for name, value in vectors.items()}) for i in range(size)]
 
 
-def show(value: Hyperparameter) -> str:
+def show(value: PriorArgument) -> str:
     if np.ndim(value) == 0:
         return f"{value:.6g}" if isinstance(value, float) else str(value)
     if np.size(value) > 9:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.distributions.base import Hyperparameter, ParameterPrior, show
+from bayeslm.distributions.base import ParameterPrior, PriorArgument, show
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import Domain
 
@@ -18,8 +18,8 @@ class LKJ(ParameterPrior):
     basis · effects, the effects of the term's orthogonalised columns. That frees them of the predictors' origins.
     """
 
-    eta: Hyperparameter = 2.0
-    basis: Hyperparameter = None
+    eta: PriorArgument = 2.0
+    basis: PriorArgument = None
     positive = ("eta",)
 
     def __repr__(self) -> str:

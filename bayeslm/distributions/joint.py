@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayeslm.distributions.base import Hyperparameter, Prior, Univariate, show
+from bayeslm.distributions.base import Prior, PriorArgument, Univariate, show
 from bayeslm.distributions.positive import Jeffreys, RootInverseGamma
 from bayeslm.distributions.real import Normal
 from bayeslm.errors import ModelError
@@ -62,8 +62,8 @@ class JointNormal(Joint):
 class MvNormal(JointNormal):
     """Multivariate Normal with mean `mu` (k,) and covariance `cov` (k, k). One number as `cov` is that times I."""
 
-    mu: Hyperparameter
-    cov: Hyperparameter
+    mu: PriorArgument
+    cov: PriorArgument
 
     def __post_init__(self) -> None:
         if isinstance(self.cov, int | float):
@@ -97,8 +97,8 @@ class MvNormal(JointNormal):
 class NormalInverseGamma(MvNormal):
     """beta | sigma ~ N(mu, sigma² cov) and sigma² ~ InverseGamma(alpha, beta): conjugate for unknown noise."""
 
-    alpha: Hyperparameter
-    beta: Hyperparameter
+    alpha: PriorArgument
+    beta: PriorArgument
     positive = ("alpha", "beta")
 
     @property
@@ -116,8 +116,8 @@ class GPrior(JointNormal):
     A builder fills in `root`, with rootᵀ root = XᵀX, so that `update` keeps the prior of the first rows.
     """
 
-    g: Hyperparameter
-    root: Hyperparameter = None
+    g: PriorArgument
+    root: PriorArgument = None
     positive, proper = ("g",), False
 
     @property

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import gammaln
 
-from bayeslm.distributions.base import Hyperparameter, Univariate
+from bayeslm.distributions.base import PriorArgument, Univariate
 from bayeslm.distributions.real import Cauchy, Flat, Normal, StudentT
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import POSITIVE
@@ -42,7 +42,7 @@ class _Cut(Univariate):
 
     support = POSITIVE
 
-    whole: ClassVar[Hyperparameter]
+    whole: ClassVar[PriorArgument]
 
     @property
     def log_mass(self) -> float:
@@ -86,7 +86,7 @@ class _Cut(Univariate):
 class HalfNormal(_Cut):
     """The absolute value of Normal(0, sigma)."""
 
-    sigma: Hyperparameter = 1.0
+    sigma: PriorArgument = 1.0
     positive = ("sigma",)
     whole = cached_property(lambda self: Normal(0.0, self.sigma))
 
@@ -97,7 +97,7 @@ class HalfNormal(_Cut):
 class HalfCauchy(_Cut):
     """The absolute value of Cauchy(0, beta)."""
 
-    beta: Hyperparameter = 1.0
+    beta: PriorArgument = 1.0
     positive = ("beta",)
     whole = cached_property(lambda self: Cauchy(0.0, self.beta))
 
@@ -108,8 +108,8 @@ class HalfCauchy(_Cut):
 class HalfStudentT(_Cut):
     """The absolute value of StudentT(nu, 0, sigma)."""
 
-    nu: Hyperparameter
-    sigma: Hyperparameter = 1.0
+    nu: PriorArgument
+    sigma: PriorArgument = 1.0
     positive = ("nu", "sigma")
     whole = cached_property(lambda self: StudentT(self.nu, 0.0, self.sigma))
 
@@ -136,8 +136,8 @@ class Truncated(_Cut):
 class Gamma(Univariate):
     """Gamma with shape `alpha` and rate `beta`."""
 
-    alpha: Hyperparameter
-    beta: Hyperparameter
+    alpha: PriorArgument
+    beta: PriorArgument
     support, positive = POSITIVE, ("alpha", "beta")
     centre = property(lambda self: self.alpha / self.beta)
     width = property(lambda self: np.sqrt(self.alpha) / self.beta)
@@ -155,7 +155,7 @@ class Gamma(Univariate):
 class Exponential(Univariate):
     """Exponential with rate `lam`."""
 
-    lam: Hyperparameter = 1.0
+    lam: PriorArgument = 1.0
     support, positive = POSITIVE, ("lam",)
     centre = property(lambda self: 1 / self.lam)
 
@@ -172,8 +172,8 @@ class Exponential(Univariate):
 class InverseGamma(Univariate):
     """1 / x is Gamma(alpha, beta). On `sigma` it applies to sigma itself, not to its square."""
 
-    alpha: Hyperparameter
-    beta: Hyperparameter
+    alpha: PriorArgument
+    beta: PriorArgument
     support, positive = POSITIVE, ("alpha", "beta")
     centre = property(lambda self: self.beta / self.alpha)
     tail = property(lambda self: float(np.min(self.alpha)))
@@ -191,8 +191,8 @@ class InverseGamma(Univariate):
 class RootInverseGamma(Univariate):
     """x² is InverseGamma(alpha, beta): sigma's share of `NormalInverseGamma`."""
 
-    alpha: Hyperparameter
-    beta: Hyperparameter
+    alpha: PriorArgument
+    beta: PriorArgument
     support = POSITIVE
     centre = property(lambda self: np.sqrt(self.beta / self.alpha))
     tail = property(lambda self: 2 * self.alpha)
@@ -213,8 +213,8 @@ class RootInverseGamma(Univariate):
 class LogNormal(Univariate):
     """log x is Normal(mu, sigma)."""
 
-    mu: Hyperparameter = 0.0
-    sigma: Hyperparameter = 1.0
+    mu: PriorArgument = 0.0
+    sigma: PriorArgument = 1.0
     support, positive = POSITIVE, ("sigma",)
     centre = property(lambda self: np.exp(self.mu))
     width = property(lambda self: np.exp(self.mu) * self.sigma)

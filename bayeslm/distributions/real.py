@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.distributions.base import Hyperparameter, Univariate
+from bayeslm.distributions.base import PriorArgument, Univariate
 from bayeslm.numerics import LOG_2PI, Array, Numbers
 from bayeslm.numerics.types import Frozen, Module
 
@@ -32,8 +32,8 @@ class Normal(Univariate):
     Normal(mu=0, sigma=[1, 2.5])
     """
 
-    mu: Hyperparameter = 0.0
-    sigma: Hyperparameter = 1.0
+    mu: PriorArgument = 0.0
+    sigma: PriorArgument = 1.0
     positive = ("sigma",)
     centre = property(lambda self: self.mu)
     width = property(lambda self: self.sigma)
@@ -51,9 +51,9 @@ class Normal(Univariate):
 class StudentT(Univariate):
     """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
 
-    nu: Hyperparameter
-    mu: Hyperparameter = 0.0
-    sigma: Hyperparameter = 1.0
+    nu: PriorArgument
+    mu: PriorArgument = 0.0
+    sigma: PriorArgument = 1.0
     positive = ("nu", "sigma")
     centre = property(lambda self: self.mu)
     width = property(lambda self: self.sigma)
@@ -72,8 +72,8 @@ class StudentT(Univariate):
 class Cauchy(Univariate):
     """Cauchy with location `alpha` and scale `beta`."""
 
-    alpha: Hyperparameter = 0.0
-    beta: Hyperparameter = 1.0
+    alpha: PriorArgument = 0.0
+    beta: PriorArgument = 1.0
     positive = ("beta",)
     centre = property(lambda self: self.alpha)
     width = property(lambda self: self.beta)
@@ -92,8 +92,8 @@ class Cauchy(Univariate):
 class Laplace(Univariate):
     """Laplace with location `mu` and scale `b`: density exp(−|x − mu| / b) / 2b."""
 
-    mu: Hyperparameter = 0.0
-    b: Hyperparameter = 1.0
+    mu: PriorArgument = 0.0
+    b: PriorArgument = 1.0
     positive = ("b",)
     centre = property(lambda self: self.mu)
     width = property(lambda self: self.b)
@@ -112,7 +112,7 @@ class Laplace(Univariate):
 
 
 class _RoundedLaplace(Laplace):
-    rounding: Hyperparameter = 1.0
+    rounding: PriorArgument = 1.0
 
     def logpdf(self, x: Array) -> Array:
         return -np.hypot((x - self.mu) / self.b, self.rounding) - np.log(2 * self.b)

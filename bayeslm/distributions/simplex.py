@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
-from bayeslm.distributions.base import Hyperparameter, ParameterPrior, Univariate
+from bayeslm.distributions.base import ParameterPrior, PriorArgument, Univariate
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import UNIT, Simplex
 from bayeslm.numerics.types import Frozen, Module
@@ -12,8 +12,8 @@ from bayeslm.numerics.types import Frozen, Module
 class Beta(Univariate):
     """Beta on (0, 1), with density proportional to x ** (alpha − 1) (1 − x) ** (beta − 1)."""
 
-    alpha: Hyperparameter = 1.0
-    beta: Hyperparameter = 1.0
+    alpha: PriorArgument = 1.0
+    beta: PriorArgument = 1.0
     support, positive = UNIT, ("alpha", "beta")
     centre = property(lambda self: self.alpha / (self.alpha + self.beta))
     width = property(lambda self: np.sqrt(self.centre * (1 - self.centre) / (self.alpha + self.beta + 1)))
@@ -31,7 +31,7 @@ class Beta(Univariate):
 class Dirichlet(ParameterPrior):
     """Dirichlet with concentrations `a`: one number for all labels, or one for each label in their order."""
 
-    a: Hyperparameter = 1.0
+    a: PriorArgument = 1.0
     positive = ("a",)
 
     def domain(self, size: int) -> Simplex:

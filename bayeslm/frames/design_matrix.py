@@ -71,7 +71,7 @@ class Encoding:
         return X
 
 
-def _is_categorical(node: Node, states: Mapping[str, State]) -> bool:
+def _has_levels(node: Node, states: Mapping[str, State]) -> bool:
     return "levels" in states.get(node.text, {})
 
 
@@ -79,14 +79,14 @@ def _check_size(terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> No
     """Refuse terms that give too many columns, before they are expanded."""
 
     def width(node: Node) -> int:
-        if _is_categorical(node, states):
+        if _has_levels(node, states):
             return len(states[node.text]["levels"])
         return len(states.get(f"fields {node.text}", {}).get("fields", ())) or 1
 
     total = 0
     for term in terms:
         fewest = math.prod(max(width(node) - 1, 1) for node in term)
-        subsets = 2 ** sum(_is_categorical(node, states) for node in term)  # formulaic walks them all
+        subsets = 2 ** sum(_has_levels(node, states) for node in term)  # formulaic walks them all
         total += max(fewest, subsets // 8)
         if total > limits.COLUMNS or math.prod(map(width, term)) > 10 * limits.COLUMNS:
             raise ModelError(
@@ -101,7 +101,7 @@ def _full_rank(terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> lis
     That depends only on which factors are categorical, so formulaic decides it on two rows of stand-ins. That takes
     1.2 ms where a whole small fit takes 1.8 ms, so the two plain cases are answered here.
     """
-    categorical = {node.text for term in terms for node in term if _is_categorical(node, states)}
+    categorical = {node.text for term in terms for node in term if _has_levels(node, states)}
     if () in terms and all(len(term) == 1 for term in terms if categorical & {node.text for node in term}):
         return [[[(node, True) for node in term]] for term in terms]
     if not categorical:

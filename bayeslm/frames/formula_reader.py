@@ -230,7 +230,7 @@ class FormulaReader(Reader):
 
         def read_at(formula: Formula, frame: dict[str, Array], options: Mapping[str, float]) -> Rows:
             if formula not in readers:
-                one_level = dict.fromkeys((label(term.factor) for term in formula.groups), ("0",))
+                one_level: dict[str, tuple[str, ...]] = {label(term.factor): ("0",) for term in formula.groups}
                 readers[formula] = replace(self, formula=formula, levels=one_level, options={}, dropna=False)
             return readers[formula].rows_at(frame, options)
 

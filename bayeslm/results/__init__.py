@@ -1,1 +1,1 @@
-"""What users do with an answer: summaries, prediction, effects, comparison, export and plots."""
+"""What users do with an engine's result: summaries, prediction, effects, comparison, export and plots."""

@@ -1,9 +1,10 @@
 """Checks that need no posterior: the normality of residuals, and the sample regression function."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayeslm.errors import DataError
 from bayeslm.frames.columns import read_column
@@ -33,7 +34,7 @@ def lilliefors(residuals: Array, seed: Seed) -> Normality:
     return Normality(float(statistic), float((1 + np.sum(null * small >= statistic * large)) / (1 + len(null))))
 
 
-def conditional_summary(x: Any, y: Any, *, quantiles: Any = (0.05, 0.5, 0.95)) -> pd.DataFrame:
+def conditional_summary(x: ArrayLike, y: ArrayLike, *, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> pd.DataFrame:
     """The sample count, mean, variance and quantiles of `y` (n,) at each level of `x` (n,).
 
     They are the data's own version of what `Posterior.predict` gives for a model.

@@ -6,6 +6,8 @@ from bayeslm.numerics import Array, diagnostics, expit, log_mean_exp
 from bayeslm.sampling.proposal import Component, Mixture
 from bayeslm.sampling.target import Target
 
+FEW_DIMENSIONS, REFITS = 6, 3  # in so few, some rounds of fitting let a mixture follow several modes and long tails
+
 
 def bridge(target: Target, chains: Array, rng: np.random.Generator) -> tuple[float, float]:
     """The estimate and its standard error, from unbounded draws (chain, draw, d).
@@ -19,7 +21,7 @@ def bridge(target: Target, chains: Array, rng: np.random.Generator) -> tuple[flo
     shrink = min(max(size / len(shaping) - 0.05, 0) * 2, 1) + 1e-10
     factor = np.linalg.cholesky((1 - shrink) * covariance + shrink * np.diag(covariance.diagonal()))
     reference = Mixture([Component(1.0, centre, factor, 5 + 2 * size)])
-    for _ in range(3 * (size <= 6)):  # in few dimensions a mixture can follow several modes and long tails
+    for _ in range(REFITS if size <= FEW_DIMENSIONS else 0):
         reference = reference.refitted(shaping, np.zeros(len(shaping)))
     fresh = reference.pairs(2 * len(meeting), rng)[:, 0]
     points = np.vstack([meeting, fresh])

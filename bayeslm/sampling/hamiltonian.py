@@ -3,13 +3,20 @@ which is applied exactly, so only the posterior's departure from a Normal limits
 
 import numpy as np
 
-from bayeslm.numerics import Array, progress
+from bayeslm.numerics import CHAINS, Array, progress
 from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
 
 WALKERS = 128
 TURN = 0.6 * np.pi  # a little past a quarter turn, which makes successive draws slightly antithetic
-MOST_STEPS = 24
+MOST_STEPS = 24  # a target that needs more is left to NUTS
+JITTER = (0.85, 1.15)  # of the step, so that no trajectory is periodic (Neal, 2011, section 3.2)
+# A target is hard if it takes more steps than this. A quarter of the walkers then take short ones, which get out of
+# its narrow places.
+EASY_STEPS, HARD_STEP_SIZES = 4, (1, 1, 1, 0.3)
+TARGET_ACCEPTANCE = 0.8  # as in Stan
+ADAPTATION_RATE = 1.2  # of the log step; high, since each acceptance is a mean over all the walkers
+WHOLE_JUMPS = 0.3  # the share of jumps at their full length; the rest reach what lies between or beyond
 
 
 class Ensemble:
@@ -34,7 +41,7 @@ class Ensemble:
         self.angle = TURN / 3
 
     def _accept(self, points: Array, values: Array, gradients: Array, log_ratio: Array) -> float:
-        chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))) * np.isfinite(gradients).all(axis=1)
+        chance = np.where(np.isfinite(gradients).all(axis=1), np.nan_to_num(np.exp(np.minimum(log_ratio, 0))), 0.0)
         moved = self.rng.random(len(points)) < chance
         self.points = np.where(moved[:, None], points, self.points)
         self.values = np.where(moved, values, self.values)
@@ -44,9 +51,9 @@ class Ensemble:
     def step(self) -> float:
         """One trajectory for each walker. Returns the mean acceptance."""
         steps = int(np.clip(np.ceil(TURN / self.angle - 0.05), 1, MOST_STEPS))
-        angle = min(TURN / steps, self.angle) * self.rng.uniform(0.85, 1.15, (len(self.points), 1))
-        if steps > 4:  # a hard target: some walkers take short steps, which get out of its narrow places
-            angle *= self.rng.choice([1, 1, 1, 0.3], (len(self.points), 1))
+        angle = min(TURN / steps, self.angle) * self.rng.uniform(*JITTER, (len(self.points), 1))
+        if steps > EASY_STEPS:
+            angle *= self.rng.choice(HARD_STEP_SIZES, (len(self.points), 1))
         cos, sin = np.cos(angle), np.sin(angle)
         position = np.linalg.solve(self.factor, (self.points - self.centre).T).T
         momentum = self.rng.standard_normal(position.shape)
@@ -61,27 +68,33 @@ class Ensemble:
             force[~np.isfinite(force).all(axis=1)] = 0  # beyond a boundary: coast, and perhaps come back
             momentum = momentum + angle / 2 * force
         accepted = self._accept(points, values, gradients, values - np.vecdot(momentum, momentum) / 2 - before)
-        for _ in range(2 if len(self.jumps) else 0):
-            count = len(points)
-            sizes = self.rng.choice([-1, 1], count) * np.where(
-                self.rng.random(count) < 0.3, 1, np.exp(self.rng.normal(-0.5, 1.5, count))
-            )
-            points = self.points + sizes[:, None] * self.jumps[self.rng.integers(len(self.jumps), size=count)]
-            values, gradients = self.target.gradient(points)
-            self._accept(points, values, gradients, values - self.values)
+        if len(self.jumps):
+            self._jump()
+            self._jump()
         if self.proposal is not None:
-            points = self.proposal.pairs(len(points), self.rng)[:, 0]
-            values, gradients = self.target.gradient(points)
-            odds = self.proposal.log_density(self.points) - self.proposal.log_density(points)
-            self._accept(points, values, gradients, values - self.values + odds)
+            self._propose(self.proposal)
         return accepted
+
+    def _jump(self) -> None:
+        count = len(self.points)
+        signs, whole = self.rng.choice([-1, 1], count), self.rng.random(count) < WHOLE_JUMPS
+        sizes = signs * np.where(whole, 1, np.exp(self.rng.normal(-0.5, 1.5, count)))
+        points = self.points + sizes[:, None] * self.jumps[self.rng.integers(len(self.jumps), size=count)]
+        values, gradients = self.target.gradient(points)
+        self._accept(points, values, gradients, values - self.values)
+
+    def _propose(self, proposal: Mixture) -> None:
+        points = proposal.pairs(len(self.points), self.rng)[:, 0]
+        values, gradients = self.target.gradient(points)
+        odds = proposal.log_density(self.points) - proposal.log_density(points)
+        self._accept(points, values, gradients, values - self.values + odds)
 
     def warm_up(self, windows: int, length: int) -> None:
         """Tune the step, and after each window but the last the whitening."""
         for window in range(windows):
             points, gradients = [], []
             for _ in range(length):
-                self.angle = min(self.angle * np.exp(1.2 * (self.step() - 0.8)), TURN)
+                self.angle = min(self.angle * np.exp(ADAPTATION_RATE * (self.step() - TARGET_ACCEPTANCE)), TURN)
                 points.append(self.points)
                 gradients.append(self.gradients)
             if window == 0:  # walkers that started far out in a boundary's corner join the others
@@ -111,10 +124,10 @@ class Ensemble:
 
     def run(self, length: int, thin: int) -> Array:
         """Chains (4, length, d), each a quarter of the walkers' paths end to end."""
-        each = -(-4 * length // len(self.points))
+        each = -(-CHAINS * length // len(self.points))
         kept = np.empty((len(self.points), each, len(self.centre)))
         for iteration in range(each * thin):
             self.step()
             kept[:, iteration // thin] = self.points
             progress.report(iteration + 1, each * thin)
-        return kept.reshape(4, -1, kept.shape[2])[:, :length]
+        return kept.reshape(CHAINS, -1, kept.shape[2])[:, :length]

@@ -1,4 +1,4 @@
-"""Modes, by Newton's method."""
+"""Modes, by Newton's method with a backtracking line search (Nocedal and Wright, 2006, chapter 3)."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +12,19 @@ LONGEST_PROFILE = 20  # steps to a side: a factor of 5e8 in a scale, short of wh
 NEGLIGIBLE_SLICE = 8.0  # nats below the heaviest slice
 
 
+PRECISE, ROUGH = 1e-14, 1e-3  # gains in nats at which to stop: for a reported mode, and for the centre of a proposal
+LONGEST_LOG_STEP = 2.0  # in the log of a scale, beyond which a quadratic model says little
+BACKTRACKING = (0.5 ** np.arange(1, 7), 0.25 ** np.arange(4, 24))  # shares of a step; the second batch is seldom needed
+VALLEY = 0.1  # nats by which the midpoint must dip for a candidate to belong to another mode
+HOPELESS_START = 30.0  # nats below the first mode, from where climbing seldom finds one that matters
+MOST_CANDIDATES = 8
+SAME_MODE = 0.5  # sds
+NEGLIGIBLE_MODE = 12.0  # nats of mass below the heaviest: less than one draw in 100,000
+
+
 class Quadratic(NamedTuple):
+    """The log density's expansion to second order at a point."""
+
     point: Array
     value: float
     gradient: Array
@@ -55,11 +67,11 @@ def newton(target: Target, start: Array, tolerance: float, most: int = 100, held
         step[free] = factor @ (gradient[free] @ factor)
         gain, noise = step @ gradient, 1e-14 * abs(value)
         if gain < tolerance:
-            return Quadratic(point + step * (gain < 1e-8), value, gradient, hessian, True)
-        step /= max(np.abs(step[logarithmic]).max(initial=0) / 2, 1)
+            return Quadratic(point + step if gain < 1e-8 else point, value, gradient, hessian, True)
+        step /= max(np.abs(step[logarithmic]).max(initial=0) / LONGEST_LOG_STEP, 1)
         trial = target.expand(point + step)
         if not (_finite(*trial) and (trial[0] > value - noise or gain < 1e-6)):
-            for sizes in (0.5 ** np.arange(1, 7), 0.25 ** np.arange(4, 24)):
+            for sizes in BACKTRACKING:
                 values = target.log_density(point + sizes[:, None] * step)
                 if values.max() > value:
                     break
@@ -98,7 +110,7 @@ def profile_along(target: Target, start: Array, along: int) -> list[Quadratic]:
 
 def find_mode(target: Target, start: Array, *, precise: bool) -> Quadratic:
     """A mode. Kinks and boundaries are rounded off, then sharpened by steps: all the way if `precise`."""
-    tolerance = 1e-14 if precise else 1e-3
+    tolerance = PRECISE if precise else ROUGH
     top = newton(target, start, tolerance, 100 if target.smooth else 20)
     if target.smooth or (top.converged and precise):
         return top
@@ -128,17 +140,20 @@ def find_modes(
     if len(others := target.other_starts(first.point, first.factor @ first.factor.T, rng)):
         others = np.vstack([starts, others[np.isfinite(others).all(axis=1)]])
         heights, middles = np.split(target.log_density(np.vstack([others, (others + first.point) / 2])), 2)
-        beyond_a_valley = (middles < (heights + first.value) / 2 - 0.1) & (heights > first.value - 30)
-        candidates += [others[i] for i in np.argsort(-heights) if beyond_a_valley[i]][:8]
+        beyond_a_valley = (middles < (heights + first.value) / 2 - VALLEY) & (heights > first.value - HOPELESS_START)
+        candidates += [others[i] for i in np.argsort(-heights) if beyond_a_valley[i]][:MOST_CANDIDATES]
 
     def is_new(point: Array) -> bool:
-        return all(np.abs(np.linalg.solve(top.factor, point - top.point)).max() > 0.5 for top in found)
+        return all(np.abs(np.linalg.solve(top.factor, point - top.point)).max() > SAME_MODE for top in found)
 
     for candidate in candidates:
         if is_new(candidate) and (top := find_mode(target, candidate, precise=precise)).converged and is_new(top.point):
             found.append(top)
     masses = np.array([log_mass(top) for top in found])
-    return sorted((p for p, mass in zip(found, masses) if precise or mass > masses.max() - 12), key=lambda p: -p.value)
+    return sorted(
+        (p for p, mass in zip(found, masses) if precise or mass > masses.max() - NEGLIGIBLE_MODE),
+        key=lambda p: -p.value,
+    )
 
 
 def log_mass(top: Quadratic) -> float:

@@ -10,6 +10,9 @@ from scipy.special import gammaln
 
 from bayeslm.numerics import Array, log_mean_exp
 
+# The heavy-tailed companion of each near-Normal (Hesterberg, 1995): it bounds the weights, and wastes few proposals.
+DEFENSIVE_SHARE, DEFENSIVE_WIDTH, DEFENSIVE_DF = 0.06, 1.3, 3
+
 
 @dataclass(frozen=True, eq=False)
 class Component:
@@ -51,7 +54,7 @@ class Mixture:
     def around(cls, weights: Sequence[float], centres: Sequence[Array], factors: Sequence[Array]) -> Self:
         """A near-Normal at each centre, and a heavy-tailed companion that bounds the importance weights."""
         df = 20 + 10 * len(centres[0])
-        parts = [(0.94, 1.0, df), (0.06, 1.3, 3)]
+        parts = [(1 - DEFENSIVE_SHARE, 1.0, df), (DEFENSIVE_SHARE, DEFENSIVE_WIDTH, DEFENSIVE_DF)]
         return cls.normalised(
             [
                 Component(w * share, c, f * widen, nu)
@@ -76,7 +79,7 @@ class Mixture:
         return log_mean_exp(terms, axis=0) + np.log(len(terms))
 
     def refitted(self, points: Array, log_weights: Array) -> Self:
-        """A few EM steps towards weighted points. The largest weights are capped, so that one cannot take over."""
+        """A few EM steps towards weighted points (Cappé et al., 2008), capped so that no point can take over."""
         size = points.shape[1]
         usable = np.isfinite(log_weights) & (log_weights > log_weights.max() - 200)
         if usable.sum() < 5 * size + 10:

@@ -168,8 +168,8 @@ def _ranks_of_sampler(source: Source, sampler: Sampler, rng: np.random.Generator
         ranked = [name for name in source.ranked if draws.has(layout, name)][:MOST_RANKED]
         if not ranked:
             raise DataError(
-                f"The sampler's draws hold {listing(draws.given_names)}, but the model has {listing(layout.parameters)}. "
-                "Return a dict with those names."
+                f"The sampler's draws hold {listing(draws.given_names)}, but the model has "
+                f"{listing(layout.parameters)}. Return a dict with those names."
             )
         whole = all(draws.has(layout, name) for name in source.free)
         names = list(dict.fromkeys([*ranked, *source.free])) if whole else ranked

@@ -19,7 +19,7 @@ from bayeslm.validation.conditionals import Factor
 from bayeslm.validation.distributions import SciPy, SciPyMultivariate, SciPyUnivariate
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.matching import Key, expected_shapes, label_order, slot_of
-from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity, onto_the_simplex
+from bayeslm.validation.search import SCANNED_DRAWS, NamedDensity, onto_the_simplex
 
 if TYPE_CHECKING:
     from bayeslm.validation.routes import PyMCRoute
@@ -41,7 +41,7 @@ class Context:
     def examples(self, names: Sequence[str]) -> Array:
         """Values (m, k) that the scalars may take."""
         if self.draws is not None:
-            return self.draws.points(self.layout, names, SURVEYED_DRAWS)
+            return self.draws.points(self.layout, names, SCANNED_DRAWS)
         assert self.route is not None
         start = dict(zip(self.route.free, self.route.initial_point()))
         return np.array([[start.get(name, 0.0) for name in names]])

@@ -24,7 +24,7 @@ from bayeslm.validation.identity import DensityIdentity
 from bayeslm.validation.matching import Key, translate
 from bayeslm.validation.own_runs import OwnRun, Runner
 from bayeslm.validation.runs import Run
-from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity
+from bayeslm.validation.search import SCANNED_DRAWS, NamedDensity
 from bayeslm.validation.standard import Standard
 
 if TYPE_CHECKING:
@@ -208,7 +208,7 @@ class Inquiry:
         """Some of the given draws (m, free); none unless they hold every free scalar."""
         if self.given is None or not self._given_covers_the_model:
             return np.empty((0, len(self.free)))
-        return self.given.points(self.layout, self.free, SURVEYED_DRAWS)
+        return self.given.points(self.layout, self.free, SCANNED_DRAWS)
 
     def _given_run(self, claims: Sequence[Claim]) -> Run:
         assert self.given is not None
@@ -255,7 +255,7 @@ class Inquiry:
         for claim in claims:
             if claim.law is not None and set(claim.names) == set(self.free):
                 column = {name: i for i, name in enumerate(claim.names)}
-                return claim.law.reference.resampled(SURVEYED_DRAWS)[:, [column[name] for name in self.free]]
+                return claim.law.reference.resampled(SCANNED_DRAWS)[:, [column[name] for name in self.free]]
         return None
 
     def _modes(self, claims: Sequence[Claim], points: Array | None) -> list[Comparison]:

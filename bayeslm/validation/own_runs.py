@@ -67,19 +67,19 @@ class Runner:
     def _best(self, judge: Callable[[Draws], Run], once: bool) -> OwnRun:
         """Run again while the run is unhealthy or imprecise. Its differences play no part, so they are tested once."""
         route, run = self.route, Run()
-        surveys = [np.empty((0, len(route.free)))]
+        visits = [np.empty((0, len(route.free)))]
         bars.rename("sampling with PyMC")
         try:
             for draws in route.runs(self.seed, self.sample_kwargs):
                 run = judge(draws)
-                surveys.append(draws.points(route.layout, route.free, search.SURVEYED_DRAWS))
+                visits.append(draws.points(route.layout, route.free, search.SCANNED_DRAWS))
                 if once or (not run.problems and self._is_precise(run)):
                     break
         except FitError as error:
             run = run.doubted(f"{error} Check the model with model.debug().")
         if run.sample is not None and not once:
-            run = self._with_other_evidence(run, surveys[-1], surveys[1:-1])
-        return OwnRun(run, surveys[-1], np.vstack(surveys))
+            run = self._with_other_evidence(run, visits[-1], visits[1:-1])
+        return OwnRun(run, visits[-1], np.vstack(visits))
 
     def _is_precise(self, run: Run) -> bool:
         worst = np.nanmax([0.0, *(each.mcse_sd for each in run.comparisons)])
@@ -88,8 +88,8 @@ class Runner:
     def _with_other_evidence(self, run: Run, points: Array, earlier: Sequence[Array]) -> Run:
         """Chains that all sit in one mode look healthy. An earlier run or a search may know of another."""
         density = self.route.joint(self.route.free)
-        for survey in earlier:
-            if (point := search.unvisited(density, survey, points, EARLIER_SHARE, EARLIER_DEPTH)) is not None:
+        for visit in earlier:
+            if (point := search.unvisited(density, visit, points, EARLIER_SHARE, EARLIER_DEPTH)) is not None:
                 return run.doubted(missed(f"an earlier run stayed near {density.describe(point)}"))
         if density.handwritten and not run.problems and len(modes := search.far_modes(density, points)):
             return run.doubted(missed(f"the model has another mode at {density.describe(modes[0])}"))

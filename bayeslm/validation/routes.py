@@ -16,7 +16,7 @@ from bayeslm.ppl.variables import free_values
 from bayeslm.validation import reading
 from bayeslm.validation.draws import Draws
 from bayeslm.validation.matching import expected_shapes, rows_from, scalars_of, variables_from
-from bayeslm.validation.search import SURVEYED_DRAWS, NamedDensity
+from bayeslm.validation.search import SCANNED_DRAWS, NamedDensity
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -157,5 +157,5 @@ class PyMCRoute:
             return False
         if self.declaration is not None:
             return self.declaration.observation.bounded
-        points = draws.points(self.layout, self.free, SURVEYED_DRAWS)
+        points = draws.points(self.layout, self.free, SCANNED_DRAWS)
         return support.meets_a_bound(self.density, variables_from(self.layout, self.free, points))

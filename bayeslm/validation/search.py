@@ -8,7 +8,7 @@ import numpy as np
 from bayeslm.numerics import Array
 from bayeslm.validation.claims import LogDensity
 
-SURVEYED_DRAWS = 2000  # enough to know how far a run reaches
+SCANNED_DRAWS = 2000  # enough to know how far a run reaches
 SCANNED_AXES = 8
 RADII = 4 * 1.5 ** np.arange(24)  # sds, out to 45,000; steps of a half are fine enough to see a valley
 CLIMBS = 3
@@ -108,7 +108,7 @@ def far_modes(density: NamedDensity, draws: Array) -> Array:
     It climbs from wherever the density rises again beyond a valley: along the axes, along the line through the
     origin, and at the images of the centre under a change of sign or a swap of labels. It cannot find every mode.
     """
-    draws = evenly(draws, SURVEYED_DRAWS)
+    draws = evenly(draws, SCANNED_DRAWS)
     centre, scale = np.median(draws, axis=0), robust_sd(draws)
     scale = np.where(density.discrete, np.maximum(scale, 1), scale)
     axes = np.diag(scale)[scale > 0]

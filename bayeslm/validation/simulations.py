@@ -105,11 +105,11 @@ def refits[R](
         try:
             with bars.shown("", enabled=False):
                 result = fitting.fit(replace(declaration, data=Data([rows])), integer_seed(rng), REFIT_DRAWS, method)
-                result = measure(truth, result, rows)
+                measured = measure(truth, result, rows)
         except (FitError, ModelError, DataError):
             continue
         fitted += 1
-        yield result
+        yield measured
     if not fitted:
         raise FitError("None of the simulated data sets could be fitted. Give narrower priors.")
 

@@ -71,3 +71,44 @@ def test_another_prior_goes_to_the_sampler():
 def test_an_improper_rate_is_refused():
     with pytest.raises(blm.ModelError, match="improper"):
         blm.gamma_poisson([0, 0], prior=blm.Jeffreys()).fit()
+
+
+LEVELS = pd.DataFrame({"g": list("aabbbc"), "y": [1, 1, 0, 1, 0, 0], "t": [1.0, 2, 1, 3, 2, 5]})
+PAIRS = {"bernoulli": (blm.Beta(2, 3), blm.beta_bernoulli), "poisson": (blm.Gamma(2, 3), blm.gamma_poisson)}
+
+
+def through_glm(family, formula="y ~ 0 + g", rows=LEVELS):
+    return blm.glm(formula, rows, family=family, link="identity", priors={"beta": PAIRS[family][0]})
+
+
+@pytest.mark.parametrize("family", PAIRS)
+def test_a_pair_written_through_glm_is_exact_level_by_level(family, tmp_path):
+    prior, builder = PAIRS[family]
+    assert through_glm(family, "y ~ 1").fit().log_evidence == pytest.approx(
+        builder(LEVELS["y"], prior=prior).fit().log_evidence
+    )
+    through_glm(family, rows=LEVELS.iloc[[0, 2, 5]]).fit().update(LEVELS.iloc[[1, 3, 4]]).save(tmp_path / "fit.nc")
+    posterior = blm.load(tmp_path / "fit.nc")
+    parts = [builder(part["y"], prior=prior).fit() for _, part in LEVELS.groupby("g")]
+    assert posterior.method == "conjugate"
+    np.testing.assert_allclose(posterior.summary(), pd.concat(part.summary() for part in parts))
+    np.testing.assert_allclose(
+        posterior.predict({"g": list("abc")}).iloc[:, :6], pd.concat(part.predict() for part in parts)
+    )
+    assert posterior.log_evidence == pytest.approx(sum(part.log_evidence for part in parts))
+    assert posterior.loo().elpd == pytest.approx(sum(part.loo().elpd for part in parts))
+    assert posterior.effects("g", seed=0)["mean"].iloc[0] == pytest.approx(np.diff(posterior.mean)[0], abs=0.03)
+
+
+def test_rows_that_break_the_structure_get_draws():
+    assert not through_glm("poisson", "y ~ t").fit(seed=0).exact
+    posterior = through_glm("poisson", "y ~ 0 + t").fit(seed=0)
+    assert posterior.exact
+    assert posterior.predict({"t": [1]}, offset=2)["mean"][0] == pytest.approx(2 + posterior.mean["t"], abs=0.01)
+    assert not posterior.update(LEVELS, offset=1).exact
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", PAIRS)
+def test_pymc_agrees_with_a_pair_written_through_glm(family):
+    blm.testing.assert_agrees(through_glm(family), mcmc=False)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -195,3 +198,13 @@ def test_a_binomial_model_against_quadrature():
     assert posterior.sampler == "nuts"
     assert posterior.mean["sd(1|g)"] == pytest.approx(mass.sum(axis=0) @ sd / mass.sum(), abs=0.05)
     assert posterior.log_evidence == pytest.approx(np.log(mass.sum() * 0.05 * 0.02), abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_group_model_is_exported_without_pymc():
+    code = """
+import sys, bayeslm as blm
+blm.glm("y ~ (1 | g)", {"g": list("aabbcc"), "y": [1, 3, 2, 5, 4, 7]}).fit(seed=0).to_arviz(draws=8)
+sys.exit("pymc" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -231,7 +231,7 @@ def test_if_no_run_passes_its_checks_fit_raises(monkeypatch):
 
 def test_a_run_needs_what_the_manual_says_and_no_more():
     def complaint(ess, r_hat):
-        return fallback.complaint(diagnostics.Health(*np.array([[ess], [ess], [r_hat]])), ["x"], 4000)
+        return fallback.convergence_problem(diagnostics.Health(*np.array([[ess], [ess], [r_hat]])), ["x"], 4000)
 
     assert complaint(1000, 1.01) is None
     assert "999 effective" in complaint(999, 1.0)
