@@ -285,12 +285,12 @@ def _model(
 ) -> Model:
     data = Data([part])
     censored = reader.may_censor() and data.censored_count > 0
-    observation = replace(_binary(reader.observation, reader.success), censored=censored)
+    observation = _binary(reader.observation, reader.success)
+    if censored:
+        observation = replace(observation, censored=True)
     with parallel.serial_blas(len(reader.coefficients) < parallel.WIDE):
         defaults = Defaults(observation, data, reader.coefficients, recipes)
-        declaration = replace(
-            resolve(stated, reader.location, reader.terms, reader.scaled_terms, defaults), response=response
-        )
+        declaration = resolve(stated, reader.location, reader.terms, reader.scaled_terms, defaults, response)
         if not data.in_memory:
             data_scales(declaration)  # a pass that meets any bad row now
     return Model(declaration, reader)

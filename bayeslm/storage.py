@@ -196,8 +196,8 @@ def _declaration(
     else:
         places = reader.terms | header.get("places", {})
         unstated = Defaults(observation, data, reader.coefficients)
-        declaration = resolve(stated, reader.location, places, reader.scaled_terms, unstated)
-    return replace(declaration, response=header["response"], defaults=declaration.defaults | defaults), reader
+        declaration = resolve(stated, reader.location, places, reader.scaled_terms, unstated, header["response"])
+    return replace(declaration, defaults=declaration.defaults | defaults), reader
 
 
 def _prior_entry(prior: Prior) -> Json:

@@ -49,7 +49,7 @@ def loadings(declaration: Declaration, rng: np.random.Generator) -> Loadings:
         observation.is_identity
         and not declaration.scaled_terms
         and priors.student is None
-        and (observation.is_gaussian or (observation.bounded and not declaration.means_can_leave_range))
+        and (observation.is_linear or (observation.bounded and not declaration.means_can_leave_range))
     ):
         return _linear(declaration, rows)
     return _simulated(declaration, rows, rng)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,7 +43,16 @@ class Declaration:
     defaults: frozenset[str] = frozenset()  # the keys of the priors that the user left to us
 
     @classmethod
-    def of(cls, family: Family, arguments: Mapping[str, Argument], data: Data, *, censored: bool = False) -> Self:
+    def of(
+        cls,
+        family: Family,
+        arguments: Mapping[str, Argument],
+        data: Data,
+        *,
+        censored: bool = False,
+        response: str = "y",
+        defaults: Iterable[str] = (),
+    ) -> Self:
         """The layout has each argument's own parameter in turn, then all scales, then all scaled coefficients."""
         mean = arguments[MEAN]
         observation = Observation(
@@ -56,7 +66,7 @@ class Declaration:
         parameters = [_own_parameter(each) for each in arguments.values() if not isinstance(each, Known)]
         parameters += [scale for term in scaled for scale in term.prior.scales]
         parameters += [coefficients for term in scaled for coefficients in term.coefficients]
-        return cls(observation, arguments, Layout(parameters), data)
+        return cls(observation, arguments, Layout(parameters), data, response, defaults=frozenset(defaults))
 
     def with_arguments(self, arguments: Mapping[str, Argument]) -> Self:
         new = self.of(self.observation.family, arguments, self.data, censored=self.observation.censored)
@@ -73,24 +83,24 @@ class Declaration:
             arguments[name] = replace(predictor, scaled=scaled)
         return self.with_arguments(arguments)
 
-    @property
+    @cached_property
     def predictors(self) -> dict[str, Predictor]:
         return {name: each for name, each in self.arguments.items() if isinstance(each, Predictor)}
 
-    @property
+    @cached_property
     def plain_parameters(self) -> dict[str, Parameter]:
         """The arguments that are parameters themselves, such as an unknown sigma."""
         return {name: each for name, each in self.arguments.items() if isinstance(each, Parameter)}
 
-    @property
+    @cached_property
     def scaled_terms(self) -> list[Term[Scaled]]:
         return _scaled_terms(self.arguments.values())
 
-    @property
+    @cached_property
     def groups(self) -> list[Term[Scaled]]:
         return [term for term in self.scaled_terms if term.factor is not None]
 
-    @property
+    @cached_property
     def hyperparameters(self) -> list[Parameter]:
         """All parameters with a prior of their own: the plain ones, and the scales of terms."""
         return [parameter for parameter in self.layout if parameter.prior is not None]
@@ -107,7 +117,7 @@ class Declaration:
         """That of the mean's coefficients."""
         return self.predictor.fixed.prior
 
-    @property
+    @cached_property
     def location(self) -> Parameter:
         """The mean's coefficients, or the mean itself if it is a plain parameter."""
         mean = self.arguments[MEAN]
@@ -118,7 +128,7 @@ class Declaration:
     def coefficients(self) -> Sequence[str]:
         return self.location.entries
 
-    @property
+    @cached_property
     def noise(self) -> Parameter | None:
         """The family's scale, if that is a plain parameter."""
         return self.plain_parameters.get(self.observation.family.scale or "")

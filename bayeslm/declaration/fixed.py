@@ -142,7 +142,7 @@ class Fixed:
                 found[column] = marginal
         return found
 
-    @property
+    @cached_property
     def domain(self) -> Box:
         return Box(tuple(self.supports))
 

@@ -124,9 +124,9 @@ class Layout:
 
     def place(self, *parameters: Parameter) -> slice | Array:
         """Where some parameters lie: a slice if they are neighbours, so that taking them copies nothing."""
+        if len(parameters) == 1:
+            return self._places[parameters[0].name]
         places = [self._places[parameter.name] for parameter in parameters]
-        if len(places) == 1:
-            return places[0]
         if all(first.stop == second.start for first, second in itertools.pairwise(places)):
             return slice(places[0].start, places[-1].stop) if places else slice(0)
         return np.concatenate([np.arange(place.start, place.stop) for place in places])

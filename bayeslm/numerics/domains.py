@@ -47,8 +47,8 @@ class Interval(Domain):
     def __repr__(self) -> str:
         return self.name.upper()
 
-    def contains(self, x: Array | float) -> Array:
-        return np.logical_and(x > self.low, x < self.high)
+    def contains(self, x: Array) -> Array:
+        return (x > self.low) & (x < self.high)
 
     def from_coordinates(self, u: Array) -> tuple[Array, Array]:
         return self.constrain(u), self.log_slope(u).sum(axis=1)
@@ -79,7 +79,7 @@ class Box(Domain):
         return [(kind, np.flatnonzero([interval is kind for interval in self.intervals])) for kind in kinds]
 
     def from_coordinates(self, u: Array) -> tuple[Array, Array]:
-        values, log_jacobian = u.copy(), np.zeros(len(u))
+        values, log_jacobian = u.copy() if self.bounded else u, np.zeros(len(u))
         for interval, entries in self.bounded:
             values[:, entries], log_slope = interval.from_coordinates(u[:, entries])
             log_jacobian += log_slope

@@ -39,6 +39,7 @@ def resolve(
     terms: Mapping[str, Sequence[int]],
     scaled: Sequence[Term[Scaled]],
     defaults: Defaults,
+    response: str,
 ) -> Declaration:
     """`location` is the mean's coefficients, and `terms` has the positions among them of each term of a formula.
 
@@ -68,16 +69,23 @@ def resolve(
         fixed = replace(fixed, joint=_zellner(joint, location.entries, defaults.data, defaults.scales))
     given = {*stated, *extras}
     if len(extras) < len(observation.extras):
-        extras = defaults.of_extras() | extras
+        extras = {name: prior for name, prior in defaults.of_extras().items() if name in observation.extras} | extras
     _ = fixed.normal  # checks the joint prior's size now
 
     scaled = [_with_priors(term, stated, defaults) for term in scaled]
     arguments: dict[str, Argument] = {MEAN: Predictor.of(observation.link, COLUMNS, location, fixed, scaled)}
     arguments |= {name: Known(value) for name, value in observation.known.items()}
     arguments |= {name: Parameter.scalar(name).with_prior(extras[name]) for name in observation.extras}
-    declaration = Declaration.of(observation.family, arguments, defaults.data, censored=observation.censored)
-    default_keys |= {each.name for each in declaration.hyperparameters if given.isdisjoint(each.entries)}
-    return replace(declaration, defaults=frozenset(default_keys))
+    default_keys |= extras.keys() - given
+    default_keys |= {each.name for term in scaled for each in term.prior.scales if given.isdisjoint(each.entries)}
+    return Declaration.of(
+        observation.family,
+        arguments,
+        defaults.data,
+        censored=observation.censored,
+        response=response,
+        defaults=default_keys,
+    )
 
 
 def of_labels(probabilities: Parameter, prior: Dirichlet, data: Data) -> Declaration:

@@ -238,9 +238,8 @@ class Collapsed(Target):
             self.declaration
         )
         for sd in (sd for group in self.declaration.groups for sd in group.prior.sds):
-            values[sd.name] = (
-                sd.given_prior.centre / 2 if sd.given_prior.proper else data_scales(self.declaration).spread
-            )
+            prior = sd.given_prior
+            values[sd.name] = np.array(prior.centre / 2 if prior.proper else data_scales(self.declaration).spread)
         return self.layout.unconstrain(self.layout.join(values, (1,)))
 
 

@@ -35,7 +35,7 @@ class Regression(Target):
 
     @cached_property
     def _others(self) -> Array:
-        return np.setdiff1d(np.arange(self.layout.size), self._beta)
+        return np.delete(np.arange(self.layout.size), self._beta)
 
     @cached_property
     def _fixed_terms(self) -> list[tuple[Fixed, Basis, slice | Array]]:
@@ -66,8 +66,12 @@ class Regression(Target):
         plain = self.declaration.hyperparameters
         return int(self.layout.positions(plain[0])[0]) if plain and not plain[0].shape else None
 
-    def logarithmic(self, size: int) -> Array:
+    @cached_property
+    def _is_bounded(self) -> Array:
         return np.isfinite(self.declaration.layout.bounds).any(axis=0)
+
+    def logarithmic(self, size: int) -> Array:
+        return self._is_bounded
 
     def axes(self, size: int) -> Array:
         axes = np.eye(size)
@@ -112,7 +116,9 @@ class Regression(Target):
     def _prior_gradient(self, parameter: Parameter, u: Array) -> Array:
         """By central differences, so that a new prior or domain needs no derivative."""
         steps = STEP * np.eye(parameter.size)[:, None]
-        values, log_jacobian = parameter.domain.from_coordinates(np.vstack([*(u + steps), *(u - steps)]))
+        values, log_jacobian = parameter.domain.from_coordinates(
+            np.concatenate([u + steps, u - steps]).reshape(-1, parameter.size)
+        )
         log_prior = parameter.given_prior.log_prior(values)
         up, down = (log_prior + log_jacobian if self.jacobian else log_prior).reshape(2, parameter.size, -1)
         return (up - down).T / (2 * STEP)
@@ -132,14 +138,15 @@ class Regression(Target):
         likelihood[moved] = by_theta
         gradients = self._chain_rule(points, theta, likelihood)
         hessian, slopes = curvature(gradients), self.basis.slopes(u[beta])
-        hessian[np.ix_(beta, beta)] += within * np.outer(slopes, slopes)
+        own = self.layout.place(self.declaration.location)
+        hessian[own, own] += within * np.outer(slopes, slopes)
         # The mixed derivatives of the likelihood were seen from one side only, so `curvature` has halved them.
-        up, down = np.split(by_theta[1:, beta], 2)
+        up, down = by_theta[1:, own].reshape(2, len(others), len(beta))
         mixed = (down - up) @ self.basis.matrix * slopes / (4 * STENCIL_STEP)
-        hessian[np.ix_(others, beta)] += mixed
-        hessian[np.ix_(beta, others)] += mixed.T
+        hessian[others, own] += mixed
+        hessian[own, others] += mixed.T
         if self.softness and not self.smooth:
-            hessian[np.ix_(beta, beta)] += self._kinks(theta[0, beta], slopes)
+            hessian[own, own] += self._kinks(theta[0, beta], slopes)
         return self._total(totals[:1], theta[:1], log_jacobian[:1])[0], gradients[0], hessian
 
     def _kinks(self, beta: Array, slopes: Array) -> Array:

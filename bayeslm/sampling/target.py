@@ -58,7 +58,10 @@ class Target(ABC):
     @cached_property
     def layout(self) -> Layout:
         """The parameters that have coordinates, each with its map from them."""
-        return Layout(replace(each, domain=self.bases.get(each.name, each.domain)) for each in self.declaration.layout)
+        bases = self.bases
+        return Layout(
+            replace(each, domain=bases[each.name]) if each.name in bases else each for each in self.declaration.layout
+        )
 
     @property
     def funnel(self) -> int | None:

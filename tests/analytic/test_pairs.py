@@ -112,3 +112,10 @@ def test_rows_that_break_the_structure_get_draws():
 @pytest.mark.parametrize("family", PAIRS)
 def test_pymc_agrees_with_a_pair_written_through_glm(family):
     blm.testing.assert_agrees(through_glm(family), mcmc=False)
+
+
+def test_a_partitioned_pair_is_exact_and_survives_saving(tmp_path):
+    dask = pytest.importorskip("dask.dataframe")
+    through_glm("poisson", rows=dask.from_pandas(LEVELS, 2)).fit().save(tmp_path / "fit.nc")
+    whole = through_glm("poisson").fit().update(LEVELS)
+    pd.testing.assert_frame_equal(blm.load(tmp_path / "fit.nc").update(LEVELS).summary(), whole.summary())
