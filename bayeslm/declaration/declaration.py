@@ -112,7 +112,7 @@ class Declaration:
         assert isinstance(mean, Predictor)
         return mean
 
-    @property
+    @cached_property
     def fixed_prior(self) -> Fixed:
         """That of the mean's coefficients."""
         return self.predictor.fixed.prior

@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import CholeskyCorrTransform
 
 from bayeslm.declaration import MEAN, Declaration, Dense, Design, Predictor, Rows, Scaled, Term
 from bayeslm.declaration.names import variable_name
@@ -61,7 +62,9 @@ def _scaled_coefficients(term: Term[Scaled]) -> list[Tensor]:
     effects = [sd * z for sd, z in zip(sds, standard)]
     for each in term.prior.correlations:
         block, basis = each.members, each.prior.basis
-        factor = pm.LKJCorr(factor_name(each.parameter), n=len(block), eta=each.prior.eta)
+        transform = CholeskyCorrTransform(n=len(block))
+        transform.name = "cholesky"  # pm.compute_log_likelihood cannot take off a name that has an underscore
+        factor = pm.LKJCorr(factor_name(each.parameter), n=len(block), eta=each.prior.eta, default_transform=transform)
         factor = factor * pt.stack([sds[column] for column in block])[:, None]
         if basis is not None:
             factor = pt.dot(np.linalg.inv(basis), factor)
