@@ -1,17 +1,16 @@
 """Positive responses with shape alpha: variance mean² / alpha."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array
+from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
-class Gamma(Family):
+class GammaResponse(Family):
     name, domain, links = "gamma", POSITIVE, ("log", "inverse", "identity")
     extras, weighting, dispersion_form = ("alpha",), ("alpha", 1.0), True
 
@@ -35,8 +34,8 @@ class Gamma(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"alpha": LogNormal(2, 3)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, alpha: Tensor) -> PyMCDistribution:
         return pm.Gamma, {"alpha": alpha, "beta": alpha * pt.exp(-s)}
 
-    def pymc_weighted(self, pt: Any, weights: Any, alpha: Any, **others: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, alpha: Tensor, **others: Tensor) -> dict[str, Tensor]:
         return {"alpha": alpha * weights}

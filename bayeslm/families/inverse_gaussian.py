@@ -1,16 +1,15 @@
 """Positive responses with variance mean³ / lam."""
 
-from typing import Any
-
 import numpy as np
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import LOG_2PI, Array
+from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
-class InverseGaussian(Family):
+class InverseGaussianResponse(Family):
     name, domain, links = "inverse_gaussian", POSITIVE, ("log", "inverse_squared", "inverse", "identity")
     extras, weighting, dispersion_form = ("lam",), ("lam", 1.0), True
 
@@ -33,8 +32,8 @@ class InverseGaussian(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"lam": LogNormal(2 + np.log(scales.mean), 3)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, lam: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, lam: Tensor) -> PyMCDistribution:
         return pm.Wald, {"mu": pt.exp(s), "lam": lam}
 
-    def pymc_weighted(self, pt: Any, weights: Any, lam: Any, **others: Any) -> dict[str, Any]:
+    def pymc_weighted(self, pt: Module, weights: Tensor, lam: Tensor, **others: Tensor) -> dict[str, Tensor]:
         return {"lam": lam * weights}

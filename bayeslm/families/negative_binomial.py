@@ -1,18 +1,17 @@
 """Counts with variance mean + mean² / alpha."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaln
 
 from bayeslm.distributions import LogNormal, Univariate
-from bayeslm.domains import POSITIVE
 from bayeslm.families.base import Family, Scales
 from bayeslm.families.poisson import poisson_draws
 from bayeslm.numerics import Array, expit, softplus
+from bayeslm.numerics.domains import POSITIVE
+from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
 
 
-class NegativeBinomial(Family):
+class NegativeBinomialResponse(Family):
     name, domain, discrete = "negative_binomial", POSITIVE, True
     links, extras, dispersion_form = ("log", "identity", "sqrt"), ("alpha",), True
 
@@ -35,5 +34,5 @@ class NegativeBinomial(Family):
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
         return {"alpha": LogNormal(1, 2)}
 
-    def pymc(self, pm: Any, pt: Any, s: Any, alpha: Any) -> tuple[Any, dict[str, Any]]:
+    def pymc(self, pm: Module, pt: Module, s: Tensor, alpha: Tensor) -> PyMCDistribution:
         return pm.NegativeBinomial, {"mu": pt.exp(s), "alpha": alpha}

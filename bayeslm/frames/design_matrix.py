@@ -15,14 +15,13 @@ import formulaic
 import numpy as np
 import pandas as pd
 
-from bayeslm import limits
 from bayeslm.errors import ModelError
 from bayeslm.frames.expression_parser import Call, Node
 from bayeslm.frames.factor_levels import category_arguments
-from bayeslm.frames.formula_parser import Term, label
+from bayeslm.frames.formula_parser import FormulaTerm, label
 from bayeslm.frames.learning import State
 from bayeslm.frames.transforms import Expansion
-from bayeslm.numerics import Array
+from bayeslm.numerics import Array, limits
 
 
 class Coded(NamedTuple):
@@ -34,7 +33,7 @@ class Coded(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Encoding:
     """The columns of some terms: their `names`, and by term their positions. Each product gives a run of them."""
 
     products: tuple[tuple[Coded, ...], ...]
@@ -42,7 +41,7 @@ class Design:
     terms: dict[str, list[int]]
 
     @classmethod
-    def of(cls, terms: Sequence[Term], states: Mapping[str, State]) -> "Design":
+    def of(cls, terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> "Encoding":
         _check_size(terms, states)
         names: list[str] = []
         products, places = [], {}
@@ -72,22 +71,22 @@ class Design:
         return X
 
 
-def _is_categorical(node: Node, states: Mapping[str, State]) -> bool:
+def _has_levels(node: Node, states: Mapping[str, State]) -> bool:
     return "levels" in states.get(node.text, {})
 
 
-def _check_size(terms: Sequence[Term], states: Mapping[str, State]) -> None:
+def _check_size(terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> None:
     """Refuse terms that give too many columns, before they are expanded."""
 
     def width(node: Node) -> int:
-        if _is_categorical(node, states):
+        if _has_levels(node, states):
             return len(states[node.text]["levels"])
         return len(states.get(f"fields {node.text}", {}).get("fields", ())) or 1
 
     total = 0
     for term in terms:
         fewest = math.prod(max(width(node) - 1, 1) for node in term)
-        subsets = 2 ** sum(_is_categorical(node, states) for node in term)  # formulaic walks them all
+        subsets = 2 ** sum(_has_levels(node, states) for node in term)  # formulaic walks them all
         total += max(fewest, subsets // 8)
         if total > limits.COLUMNS or math.prod(map(width, term)) > 10 * limits.COLUMNS:
             raise ModelError(
@@ -96,13 +95,13 @@ def _check_size(terms: Sequence[Term], states: Mapping[str, State]) -> None:
             )
 
 
-def _full_rank(terms: Sequence[Term], states: Mapping[str, State]) -> list[list[list[tuple[Node, bool]]]]:
+def _full_rank(terms: Sequence[FormulaTerm], states: Mapping[str, State]) -> list[list[list[tuple[Node, bool]]]]:
     """For each term, its products of factors, and whether each factor must lose a level to keep full rank.
 
     That depends only on which factors are categorical, so formulaic decides it on two rows of stand-ins. That takes
     1.2 ms where a whole small fit takes 1.8 ms, so the two plain cases are answered here.
     """
-    categorical = {node.text for term in terms for node in term if _is_categorical(node, states)}
+    categorical = {node.text for term in terms for node in term if _has_levels(node, states)}
     if () in terms and all(len(term) == 1 for term in terms if categorical & {node.text for node in term}):
         return [[[(node, True) for node in term]] for term in terms]
     if not categorical:

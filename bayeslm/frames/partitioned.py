@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayeslm import parallel, progress
+from bayeslm.declaration import Rows
 from bayeslm.errors import DataError, ModelError
 from bayeslm.frames.reader import Arguments, Reader, RowOptions, is_number
-from bayeslm.numerics import Array
-from bayeslm.spec import Rows
+from bayeslm.numerics import Array, parallel, progress
 
 if TYPE_CHECKING:
     import dask.array
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 type Partitioned = dask.array.Array | dask.dataframe.DataFrame
-type Piece = tuple[Arguments, RowOptions]  # one partition, as a reader takes it
+type RawPartition = tuple[Arguments, RowOptions]  # one partition, as a reader takes it
 
 
 def is_partitioned(value: object) -> bool:
@@ -40,7 +39,7 @@ class Partitions:
         import dask
 
         options = {name: value for name, value in options.items() if value is not None}
-        if fitting and (formula := getattr(reader, "formula", None)) and formula.groups:
+        if fitting and reader.needs_all_rows:
             raise ModelError("Group terms need all rows in one process. Pass a pandas frame, or drop the group terms.")
         constant = {name: value for name, value in options.items() if isinstance(value, str) or is_number(value)}
         varying = {name: value for name, value in options.items() if name not in constant}
@@ -57,7 +56,7 @@ class Partitions:
         if A.ndim != 2 or np.isnan(A.shape).any():
             raise DataError(f"A has shape {A.shape}, but must be a matrix of known size. Call compute_chunk_sizes().")
         vectors = {name: _blocks(values, name, A) for name, values in [*zip(["y"], data[1:]), *varying.items()]}
-        starts, names = np.cumsum([0, *A.chunks[0]]), getattr(reader, "names", ())
+        starts, names = np.cumsum([0, *A.chunks[0]]), reader.column_names
         pieces = [
             dask.delayed(_array_piece)(
                 block, {name: blocks[i] for name, blocks in vectors.items()}, constant, starts[i], names
@@ -103,7 +102,7 @@ class Partitions:
 class _Task[R]:
     work: Callable[[Arguments, RowOptions], R]
 
-    def run(self, piece: Piece) -> R | DataError | ModelError:
+    def run(self, piece: RawPartition) -> R | DataError | ModelError:
         try:
             with parallel.as_worker(), parallel.serial_blas():
                 return self.work(*piece)
@@ -120,11 +119,13 @@ def _blocks(values: object, name: str, A: "dask.array.Array") -> Array:
     return array.reshape(-1).rechunk((A.chunks[0],)).to_delayed()
 
 
-def _frame_piece(frame: pd.DataFrame, options: RowOptions) -> Piece:
+def _frame_piece(frame: pd.DataFrame, options: RowOptions) -> RawPartition:
     return (frame,), options
 
 
-def _array_piece(A: Array, vectors: dict[str, Array], options: RowOptions, start: int, names: tuple[str, ...]) -> Piece:
+def _array_piece(
+    A: Array, vectors: dict[str, Array], options: RowOptions, start: int, names: tuple[str, ...]
+) -> RawPartition:
     """Rows are labelled by their place in the whole array."""
     index = pd.RangeIndex(start, start + len(A))
     labelled = {name: pd.Series(values, index) for name, values in vectors.items()}

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -13,27 +14,26 @@ import pymc as pm
 import pytensor
 import xarray as xr
 
+from bayeslm.declaration import Declaration
 from bayeslm.errors import FitError
-from bayeslm.numerics import integer_seed
-from bayeslm.parallel import threads
-from bayeslm.spec import Spec
-from bayeslm.spec.basis import Basis, extra_start
-
-CHAINS = 4
+from bayeslm.numerics import CHAINS, Array, integer_seed
+from bayeslm.numerics.parallel import threads
+from bayeslm.prepare.basis import Basis, rough_values
 
 
 def lean(model: pm.Model) -> pm.Model:
-    """A model of ours without the checks that its transforms and walls make needless, which compiles sooner."""
+    """A model of ours without the checks that its transforms and boundaries make needless, which compiles sooner."""
     model.check_bounds = False
     return model
 
 
-def starting_values(spec: Spec) -> dict[str, float]:
-    """Feasible values on the data's scale, from the declaration alone. `beta` carries its own."""
-    if spec.observation.is_categorical:
-        return {}
-    values = dict(zip(spec.observation.extras, extra_start(spec)))
-    return values if spec.variable == "beta" else values | {spec.variable: Basis.of(spec).start[0]}
+def starting_values(declaration: Declaration) -> dict[str, Array]:
+    """Feasible values on the data's scale, from the declaration alone. A vector of coefficients carries its own."""
+    values = rough_values(declaration)
+    for argument, predictor in declaration.predictors.items():
+        if not predictor.coefficients.shape:
+            values[predictor.coefficients.name] = Basis.of(declaration, argument).start
+    return {name: value.reshape(declaration.layout[name].shape) for name, value in values.items()}
 
 
 def nuts(model: pm.Model, **keywords: Any) -> xr.DataTree:
@@ -64,7 +64,7 @@ def _interruptible() -> Iterator[None]:
         yield
         return
 
-    def listen(number: int, frame: Any) -> None:
+    def listen(number: int, frame: FrameType | None) -> None:
         heard.append(number)
         previous(number, frame)
 
@@ -78,7 +78,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def quietly(model: pm.Model, *, slices: bool = False, **keywords: Any) -> xr.DataTree:
-    """A run whose health the caller judges. Slice sampling needs no gradients, so walls do not trouble it."""
+    """A run whose health the caller judges. Slice sampling needs no gradients, so boundaries do not trouble it."""
     defaults = {"progressbar": False, "compute_convergence_checks": False, "cores": min(threads(), 4)}
     with _hushed(), _interruptible():
         if slices and model.continuous_value_vars:

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayeslm import progress as bars
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import DataError, FitError, ModelError, listing
 from bayeslm.model import Model
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
+from bayeslm.numerics import progress as bars
 from bayeslm.results import text
-from bayeslm.spec import Rows, Spec
 from bayeslm.validation import health, reading
 from bayeslm.validation.conclusion import Verdict
 from bayeslm.validation.draws import Draws
+from bayeslm.validation.matching import expected_shapes
 from bayeslm.validation.reading import Expected, Samples
 from bayeslm.validation.sample import Sample, origins_of
-from bayeslm.validation.simulations import FEWEST_SIMULATIONS, Source, log_likelihood, refits
+from bayeslm.validation.simulations import FEWEST_SIMULATIONS, Source, refits, total_log_likelihood
 from bayeslm.validation.verdict import is_pymc_model
 
 if TYPE_CHECKING:
@@ -110,9 +111,9 @@ def calibrate(
     _check_arguments(model, sampler, method)
     with bars.shown("refitting simulated data", progress), np.errstate(all="ignore"):
         if sampler is None:
-            found = list(_ranks_of_fit(model._spec, simulations, method, rng))
+            found = list(_ranks_of_fit(model._declaration, simulations, method, rng))
         elif isinstance(model, Model):
-            found = list(_ranks_of_sampler(Source.of_spec(model._spec, simulations, rng), sampler, rng))
+            found = list(_ranks_of_sampler(Source.of_declaration(model._declaration, simulations, rng), sampler, rng))
         else:
             found = list(_ranks_of_sampler(Source.of_pymc(model, simulations, rng), sampler, rng))
     if not found:
@@ -137,13 +138,20 @@ def _ranked(names: list[str], values: Array, rng: np.random.Generator) -> _Ranks
     return _Ranks(dict(zip(names, (below + ties * rng.random(len(below))) / len(values))), len(values) - 1)
 
 
-def _ranks_of_fit(spec: Spec, simulations: int, method: str | None, rng: np.random.Generator) -> Iterator[_Ranks]:
-    def ranks(truth: Array, answer: Answer, rows: Rows) -> _Ranks:
-        theta = np.vstack([truth, answer.draw(RANK_DRAWS, rng)])
-        values = np.column_stack([theta[:, : len(spec.population)], log_likelihood(answer.spec, theta)])
-        return _ranked([*spec.population, LIKELIHOOD], values, rng)
+def _ranks_of_fit(
+    declaration: Declaration, simulations: int, method: str | None, rng: np.random.Generator
+) -> Iterator[_Ranks]:
+    def ranks(truth: Array, result: ModelResult, rows: Rows) -> _Ranks:
+        theta = np.vstack([truth, result.draw(RANK_DRAWS, rng)])
+        values = np.column_stack(
+            [
+                declaration.layout.take(theta, *declaration.layout.population),
+                total_log_likelihood(result.declaration, theta),
+            ]
+        )
+        return _ranked([*declaration.layout.population.names, LIKELIHOOD], values, rng)
 
-    return refits(spec, simulations, method, rng, ranks)
+    return refits(declaration, simulations, method, rng, ranks)
 
 
 def _ranks_of_sampler(source: Source, sampler: Sampler, rng: np.random.Generator) -> Iterator[_Ranks]:
@@ -152,14 +160,16 @@ def _ranks_of_sampler(source: Source, sampler: Sampler, rng: np.random.Generator
     for simulation in source.simulations:
         try:
             with bars.shown("", enabled=False):
-                draws = reading.read(sampler(simulation.observed, rng.spawn(1)[0]), Expected(layout.shapes, True))
+                draws = reading.read(
+                    sampler(simulation.observed, rng.spawn(1)[0]), Expected(expected_shapes(layout), True)
+                )
         except FitError:
             continue
         ranked = [name for name in source.ranked if draws.has(layout, name)][:MOST_RANKED]
         if not ranked:
             raise DataError(
-                f"The sampler's draws hold {listing(draws.given_names)}, but the model has {listing(layout.slots)}. "
-                "Return a dict with those names."
+                f"The sampler's draws hold {listing(draws.given_names)}, but the model has "
+                f"{listing(layout.parameters)}. Return a dict with those names."
             )
         whole = all(draws.has(layout, name) for name in source.free)
         names = list(dict.fromkeys([*ranked, *source.free])) if whole else ranked

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayeslm import progress as bars
+from bayeslm.declaration import Declaration, Layout
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import Array
+from bayeslm.numerics import progress as bars
 from bayeslm.ppl import build, density, sample, support
-from bayeslm.spec import Spec
+from bayeslm.ppl.variables import free_values
 from bayeslm.validation import reading
 from bayeslm.validation.draws import Draws
-from bayeslm.validation.layout import Layout
-from bayeslm.validation.search import SURVEYED_DRAWS, JointDensity
+from bayeslm.validation.matching import expected_shapes, rows_from, scalars_of, variables_from
+from bayeslm.validation.search import SCANNED_DRAWS, NamedDensity
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -33,7 +34,7 @@ MOST_SLICED = 30  # scalars; slice sampling moves one at a time, which is too sl
 @dataclass(frozen=True)
 class PyMCRoute:
     model: "pm.Model"
-    spec: Spec | None  # if bayeslm built the model
+    declaration: Declaration | None  # if bayeslm built the model
 
     @cached_property
     def density(self) -> density.Density:
@@ -41,41 +42,47 @@ class PyMCRoute:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of_spec(self.spec) if self.spec else Layout.of_axes(density.axes(self.model))
+        return self.declaration.layout.variables if self.declaration else Layout.of_axes(density.axes(self.model))
 
     @cached_property
     def free(self) -> list[str]:
         """The scalars that the density is a function of."""
-        return self.spec.names if self.spec else self.layout.scalars(self.density.free)
+        return self.declaration.layout.names if self.declaration else scalars_of(self.layout, self.density.free)
 
     @property
     def has_groups(self) -> bool:
         """Then the density is over standardised effects, so a claim's own density or mode cannot be held to it."""
-        return self.spec is not None and bool(self.spec.groups)
+        return self.declaration is not None and bool(self.declaration.scaled_terms)
 
     def discrete(self, names: Sequence[str]) -> Array:
         return np.array([self.layout.owner[name][0] in self.density.discrete for name in names])
 
-    def joint(self, names: list[str]) -> JointDensity:
+    def joint(self, names: list[str]) -> NamedDensity:
         """The log density without Jacobians, over the free scalars in the given order."""
 
         def log_density(points: Array) -> Array:
-            if self.spec is None:
-                return self.density(self.layout.variables(names, points))
+            if self.declaration is None:
+                return self.density(variables_from(self.layout, names, points))
             column = {name: i for i, name in enumerate(names)}
-            values, excess = build.free_values(self.spec, points[:, [column[name] for name in self.spec.names]])
+            values, excess = free_values(
+                self.declaration, points[:, [column[name] for name in self.declaration.layout.names]]
+            )
             return self.density(values) - excess
 
         def onto_constraints(points: Array) -> Array:
             """Through the sampler's coordinates and back, which only points that meet the constraints survive."""
-            given = self.layout.variables(names, points)
+            given = variables_from(self.layout, names, points)
             returned = self.density.constrained(self.density.unconstrained(given))
-            moved = self.layout.rows(names, given | {name: returned[name] for name in self.density.tied})
+            moved = rows_from(self.layout, names, given | {name: returned[name] for name in self.density.tied})
             return np.where(np.isfinite(moved).all(axis=1, keepdims=True), moved, points)
 
         tied = self.density.tied and not self.has_groups
-        return JointDensity(
-            names, log_density, self.discrete(names), onto_constraints if tied else None, handwritten=self.spec is None
+        return NamedDensity(
+            names,
+            log_density,
+            self.discrete(names),
+            onto_constraints if tied else None,
+            handwritten=self.declaration is None,
         )
 
     def initial_point(self) -> Array:
@@ -84,14 +91,14 @@ class PyMCRoute:
         if not np.isfinite(self.density(point)[0]):
             found = support.feasible_points(self.density, 1, np.random.default_rng(0))
             point = found if len(found[self.density.free[0]]) else point
-        return self.layout.rows(self.free, point)[0]
+        return rows_from(self.layout, self.free, point)[0]
 
     def runs(self, seed: int, sample_kwargs: Mapping[str, object]) -> Iterator[Draws]:
         """Ever longer and more careful runs, none of them started or tuned from the claim.
 
         NUTS needs gradients, and takes every visit to a hard bound for a divergence. Slice sampling then stands in.
         """
-        slices = self._starts_outside or (self.spec is None and not sample.has_gradient(self.model))
+        slices = self._starts_outside or (self.declaration is None and not sample.has_gradient(self.model))
         for number, attempt in enumerate(ATTEMPTS):
             bars.report(number, len(ATTEMPTS))
             draws = self._run(attempt, slices, seed + number, sample_kwargs)
@@ -103,12 +110,12 @@ class PyMCRoute:
 
     @cached_property
     def _sampled_model(self) -> "pm.Model":
-        return sample.lean(build.build(self.spec)) if self.spec else self.model
+        return sample.lean(build.build(self.declaration)) if self.declaration else self.model
 
     @cached_property
     def _starts_outside(self) -> bool:
         """Whether PyMC's own starting point is beyond a hard bound."""
-        return self.spec is None and not np.isfinite(self.density(self.density.initial_point())[0])
+        return self.declaration is None and not np.isfinite(self.density(self.density.initial_point())[0])
 
     def _run(self, attempt: Attempt, slices: bool, seed: int, sample_kwargs: Mapping[str, object]) -> Draws:
         keywords = {
@@ -127,12 +134,12 @@ class PyMCRoute:
             raise ModelError(
                 f"pm.sample does not take sample_kwargs={dict(sample_kwargs)!r}: {error}. See its documentation."
             ) from error
-        return reading.read(tree, reading.Expected(self.layout.shapes, complete=True))
+        return reading.read(tree, reading.Expected(expected_shapes(self.layout), complete=True))
 
-    def _starts(self, chains: object, seed: int) -> dict[str, float] | list[dict[str, Array]] | None:
+    def _starts(self, chains: object, seed: int) -> dict[str, Array] | list[dict[str, Array]] | None:
         """For all chains, or for each; None leaves them to PyMC."""
-        if self.spec is not None:
-            return sample.starting_values(self.spec)
+        if self.declaration is not None:
+            return sample.starting_values(self.declaration)
         if not self._starts_outside:
             return None
         count = chains if isinstance(chains, int) and chains > 0 else sample.CHAINS
@@ -148,7 +155,7 @@ class PyMCRoute:
     def _meets_a_bound(self, draws: Draws) -> bool:
         if len(self.free) > MOST_SLICED:
             return False
-        if self.spec is not None:
-            return self.spec.observation.bounded
-        points = draws.points(self.layout, self.free, SURVEYED_DRAWS)
-        return support.meets_a_bound(self.density, self.layout.variables(self.free, points))
+        if self.declaration is not None:
+            return self.declaration.observation.bounded
+        points = draws.points(self.layout, self.free, SCANNED_DRAWS)
+        return support.meets_a_bound(self.density, variables_from(self.layout, self.free, points))

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayeslm import fitting
-from bayeslm import progress as bars
-from bayeslm.answer import Answer
+from bayeslm.contract import ModelResult
+from bayeslm.declaration import Data, Declaration, Layout, Rows
+from bayeslm.density.joint import log_joint, log_priors
+from bayeslm.density.simulate import draw_responses, prior_draws
 from bayeslm.errors import DataError, FitError, ModelError
 from bayeslm.numerics import Array, integer_seed
-from bayeslm.spec import Data, Rows, Spec
-from bayeslm.spec.simulate import prior_draws, responses
-from bayeslm.validation.layout import Layout
+from bayeslm.numerics import progress as bars
+from bayeslm.validation.matching import scalars_of, variables_from
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -40,15 +41,26 @@ class Source:
     simulations: Iterator[Simulation]
 
     @classmethod
-    def of_spec(cls, spec: Spec, count: int, rng: np.random.Generator) -> "Source":
+    def of_declaration(cls, declaration: Declaration, count: int, rng: np.random.Generator) -> "Source":
         def simulations() -> Iterator[Simulation]:
-            for truth, rows in _data_sets(spec, count, rng):
-                observed = {spec.response_variable: rows.y.astype(int if spec.observation.family.discrete else float)}
-                if spec.observation.censored:
+            for truth, rows in _data_sets(declaration, count, rng):
+                observed = {
+                    declaration.response_variable: rows.y.astype(
+                        int if declaration.observation.family.discrete else float
+                    )
+                }
+                if declaration.observation.censored:
                     observed["censored"] = rows.option("censored") != 0
-                yield Simulation(truth, observed, partial(log_likelihood, replace(spec, data=Data([rows]))))
+                yield Simulation(
+                    truth, observed, partial(total_log_likelihood, replace(declaration, data=Data([rows])))
+                )
 
-        return cls(layout=Layout.of_spec(spec), free=spec.names, ranked=spec.population, simulations=simulations())
+        return cls(
+            layout=declaration.layout.variables,
+            free=declaration.layout.names,
+            ranked=declaration.layout.population.names,
+            simulations=simulations(),
+        )
 
     @classmethod
     def of_pymc(cls, model: "pm.Model", count: int, rng: np.random.Generator) -> "Source":
@@ -56,17 +68,17 @@ class Source:
         from bayeslm.ppl.simulate import Simulator
 
         simulator, layout = Simulator(model), Layout.of_axes(axes(model))
-        free = layout.scalars(simulator.free)
+        free = scalars_of(layout, simulator.free)
 
         def likelihood(observed: Mapping[str, Array], points: Array) -> Array:
-            return simulator.log_likelihood(layout.variables(free, points), observed)
+            return simulator.log_likelihood(variables_from(layout, free, points), observed)
 
         def simulations() -> Iterator[Simulation]:
             for step, drawn in enumerate(simulator.simulations(count, integer_seed(rng))):
                 bars.report(step, count)
                 observed = {name: drawn[name] for name in simulator.observed}
                 if all(np.isfinite(values).all() for values in observed.values()):
-                    truth = np.concatenate([np.ravel(drawn[name]) for name in layout.slots]).astype(float)
+                    truth = layout.join(drawn).astype(float)
                     copies = {
                         name: values.copy() for name, values in observed.items()
                     }  # the sampler may change its own
@@ -75,43 +87,47 @@ class Source:
         return cls(layout=layout, free=free, ranked=list(layout.owner), simulations=simulations())
 
 
-def log_likelihood(spec: Spec, theta: Array) -> Array:
-    return spec.log_joint(theta) - sum(spec.log_priors(theta).values())
+def total_log_likelihood(declaration: Declaration, theta: Array) -> Array:
+    return log_joint(declaration, theta) - sum(log_priors(declaration, theta).values())
 
 
 def refits[R](
-    spec: Spec, count: int, method: str | None, rng: np.random.Generator, measure: Callable[[Array, Answer, Rows], R]
+    declaration: Declaration,
+    count: int,
+    method: str | None,
+    rng: np.random.Generator,
+    measure: Callable[[Array, ModelResult, Rows], R],
 ) -> Iterator[R]:
     """`measure(truth, fit, rows)` for each simulated data set that `fit()` can fit."""
-    fitting.check_method(spec, method)
+    fitting.check_method(declaration, method)
     fitted = 0
-    for truth, rows in _data_sets(spec, count, rng):
+    for truth, rows in _data_sets(declaration, count, rng):
         try:
             with bars.shown("", enabled=False):
-                answer = fitting.fit(replace(spec, data=Data([rows])), integer_seed(rng), REFIT_DRAWS, method)
-                result = measure(truth, answer, rows)
+                result = fitting.fit(replace(declaration, data=Data([rows])), integer_seed(rng), REFIT_DRAWS, method)
+                measured = measure(truth, result, rows)
         except (FitError, ModelError, DataError):
             continue
         fitted += 1
-        yield result
+        yield measured
     if not fitted:
         raise FitError("None of the simulated data sets could be fitted. Give narrower priors.")
 
 
-def _data_sets(spec: Spec, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Rows]]:
+def _data_sets(declaration: Declaration, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Rows]]:
     """True parameters with their rows, but for those with a response that rounded onto the edge of its range."""
-    rows = spec.data.rows("Simulating data").expanded()
-    for step, truth in enumerate(prior_draws(spec, count, rng)):
+    rows = declaration.data.rows("Simulating data").expanded()
+    for step, truth in enumerate(prior_draws(declaration, count, rng)):
         bars.report(step, count)
-        simulated = _simulated(spec, rows, truth, rng)
-        if (spec.observation.family.allows(simulated.y) & (np.abs(simulated.y) < LARGEST_RESPONSE)).all():
+        simulated = _simulated(declaration, rows, truth, rng)
+        if (declaration.observation.family.allows(simulated.y) & (np.abs(simulated.y) < LARGEST_RESPONSE)).all():
             yield truth, simulated
 
 
-def _simulated(spec: Spec, rows: Rows, truth: Array, rng: np.random.Generator) -> Rows:
+def _simulated(declaration: Declaration, rows: Rows, truth: Array, rng: np.random.Generator) -> Rows:
     """Rows that were censored keep their limits, and are censored again if the new response passes them."""
-    y = responses(spec, rows, truth[None], rng)[0]
-    if not spec.observation.censored:
+    y = draw_responses(declaration, rows, truth[None], rng)[0]
+    if not declaration.observation.censored:
         return replace(rows, y=y)
     censored = (rows.option("censored") != 0) & (y > rows.y)
     return replace(rows, y=np.where(censored, rows.y, y), options=rows.options | {"censored": censored.astype(float)})
