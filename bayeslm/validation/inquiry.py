@@ -108,7 +108,7 @@ class Inquiry:
         run = self._given_run(claims)
         if not own.run.problems and run.faults(self.standard.alpha) and self._given_covers_the_model:
             density = self.route.joint(self.free)
-            if (point := search.unvisited(density, self._given_points(), own.points)) is not None:
+            if (point := search.unvisited_mode(density, self._given_points(), own.points)) is not None:
                 run = run.doubted(own_runs.missed(f"your draws stay near {density.describe(point)}"))
         for problem in reversed(own.run.problems):
             run = run.doubted(f"PyMC's run cannot serve as the reference. {problem}")
@@ -242,7 +242,7 @@ class Inquiry:
             return f"PyMC's run differs from the claim in {listing(sorted(differing))}. {RUN_IN_DOUBT}"
         if (drawn := self._claimed_points(claims)) is not None:
             density = self._joint(self.free)
-            if (point := search.unvisited(density, drawn, own.points)) is not None:
+            if (point := search.unvisited_mode(density, drawn, own.points)) is not None:
                 return own_runs.missed(f"the claim and the model have mass near {density.describe(point)}")
         return None
 

@@ -14,6 +14,7 @@ RADII = 4 * 1.5 ** np.arange(24)  # sds, out to 45,000; steps of a half are fine
 CLIMBS = 3
 CLIMB_EVALUATIONS = 600
 STRAY_SHARE = 0.005  # of one run's draws; by chance, far fewer lie a whole sd beyond another's
+VALLEY = 1.0  # nats; a shallower dip stops no sampler
 LOWER_MODE = 10.0  # nats by which a mode may lie below the usual draws and still matter, if it is wide or far
 
 
@@ -90,9 +91,7 @@ def _usual_floor(density: JointDensity, draws: Array) -> float:
     return float(np.quantile(density.log_density(evenly(draws, 32)), 0.1, method="lower"))
 
 
-def unvisited(
-    density: JointDensity, points: Array, draws: Array, share: float = STRAY_SHARE, depth: float = LOWER_MODE
-) -> Array | None:
+def unvisited(density: JointDensity, points: Array, draws: Array, share: float, depth: float) -> Array | None:
     """One of other draws `points` (m, k), if that share lie where `draws` never went, at most `depth` nats lower."""
     outside = _outside(points, draws, density.discrete)
     strays = points[outside[:, outside.sum(axis=0).argmax()]]
@@ -100,6 +99,16 @@ def unvisited(
         return None
     values = density.log_density(strays := evenly(strays, 16))
     return strays[values.argmax()] if np.median(values) > _usual_floor(density, draws) - depth else None
+
+
+def unvisited_mode(density: JointDensity, points: Array, draws: Array) -> Array | None:
+    """The same, but only beyond a valley. Points that merely reach further into a tail are themselves suspect."""
+    if (point := unvisited(density, points, draws, STRAY_SHARE, LOWER_MODE)) is None:
+        return None
+    scale = robust_sd(draws)
+    nearest = draws[(((draws - point) / np.where(scale > 0, scale, 1)) ** 2).sum(axis=1).argmin()]
+    values = density.nearby(np.linspace(nearest, point, 32))
+    return point if values.min() < min(values[0], values[-1]) - VALLEY else None
 
 
 def far_peaks(density: JointDensity, draws: Array) -> Array:
@@ -119,10 +128,10 @@ def far_peaks(density: JointDensity, draws: Array) -> Array:
     for direction in (*directions, *(-each for each in directions)):
         line = centre + np.append(0, RADII)[:, None] * direction
         values = density.nearby(line)
-        rises = np.diff(values) > 1  # less than a nat is no valley
+        rises = np.diff(values) > VALLEY
         starts += list(line[1:][rises & np.append(values[1:-1] >= values[2:], False)])
     images = _images(centre)
-    starts += list(images[density.nearby(images) > density.nearby((images + centre) / 2) + 1])
+    starts += list(images[density.nearby(images) > density.nearby((images + centre) / 2) + VALLEY])
     if not starts:
         return np.empty((0, len(centre)))
     candidates = density.snapped(np.array(starts))

@@ -77,17 +77,22 @@ def test_a_claimed_mode_must_be_the_highest():
     assert [alone(model, {"mu": blm.Moments(mode=mode)}).verdict for mode in (4.96, -4.94)] == ["agree", "disagree"]
 
 
-def test_evidence_from_every_run_counts(monkeypatch):
+@pytest.fixture(scope="module")
+def hidden_mode():
     with pm.Model() as model:  # between the modes nothing rises, so that no search finds the second
         mu = pm.Flat("mu")
         distance = abs(abs(mu - 20) - 6.25) / WIDTH
         pm.Potential("modes", pt.switch(distance < 12, -0.5 * distance**2, -np.inf))
+    return model
+
+
+def test_evidence_from_every_run_counts(hidden_mode, monkeypatch):
     runs = [1, -1, 1, 1], [-1, -1, 1, 1], [1, 1, 1, 1]
-    assert alone(model, {"mu": stats.norm(26.25, WIDTH)}).verdict == "agree"
+    assert alone(hidden_mode, {"mu": stats.norm(26.25, WIDTH)}).verdict == "agree"
     script_runs(monkeypatch, *runs, centre=20, distance=6.25)
-    assert blm.validate(model, claim={"mu": stats.norm(26.25, WIDTH)}, seed=0).verdict == "disagree"
+    assert blm.validate(hidden_mode, claim={"mu": stats.norm(26.25, WIDTH)}, seed=0).verdict == "disagree"
     script_runs(monkeypatch, *runs, centre=20, distance=6.25)
-    report = blm.validate(model, claim={"mu": blm.Moments(mean=26.25, sd=WIDTH)}, seed=0)
+    report = blm.validate(hidden_mode, claim={"mu": blm.Moments(mean=26.25, sd=WIDTH)}, seed=0)
     assert (report.verdict, "an earlier run" in report.reasons[0]) == ("inconclusive", True)
 
 
@@ -104,6 +109,21 @@ def test_a_run_that_sits_in_one_mode_decides_nothing(folded, keywords, monkeypat
     script_runs(monkeypatch, [1, 1, 1, 1])
     report = blm.validate(folded, seed=0, **keywords)
     assert (report.verdict, "missed part of the posterior" in report.reasons[0]) == ("inconclusive", True)
+
+
+def test_draws_that_reach_too_far_into_a_tail_cast_no_doubt_on_the_run(monkeypatch):
+    with pm.Model() as model:
+        pm.Exponential("x", 1)
+    right, wide = np.random.default_rng(0).exponential([[[1]], [[2]]], (2, 4, 1500))
+    monkeypatch.setattr(sample, "quietly", lambda *_, **__: az.from_dict({"posterior": {"x": right}}))
+    assert blm.validate(model, samples={"x": wide}, seed=0).verdict == "disagree"
+
+
+def test_a_mode_that_only_your_draws_found_casts_doubt_on_the_run(hidden_mode, monkeypatch):
+    script_runs(monkeypatch, [1, 1, 1, 1], centre=20, distance=6.25)
+    rng = np.random.default_rng(0)
+    report = blm.validate(hidden_mode, samples={"mu": rng.normal(rng.choice([13.75, 26.25], 4000), WIDTH)}, seed=0)
+    assert (report.verdict, "your draws stay near mu = 13" in report.reasons[0]) == ("inconclusive", True)
 
 
 def test_where_the_identity_holds_the_run_is_in_doubt(location, monkeypatch):
