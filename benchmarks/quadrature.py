@@ -24,7 +24,14 @@ class Weighted(NamedTuple):
 
     @property
     def effective(self):
-        return 1 / np.sum(self.weights**2)
+        """The independent draws that would be as precise, in the bulk and in each parameter's outer 2%."""
+        found = [1 / np.sum(self.weights**2)]
+        for column in self.points.T:
+            weights = self.weights[np.argsort(column)]
+            for side in (weights, weights[::-1]):
+                tail = side[np.cumsum(side) - side < 0.02]
+                found.append(tail.sum() / np.sum(tail**2))
+        return min(found)
 
     def cdf(self, k, values):
         return (self.points[:, k] <= np.reshape(values, (-1, 1))) @ self.weights

@@ -94,16 +94,16 @@ def default_log_prior(model, theta):
 
 def worst_error(posterior, truth):
     """The largest error of any mean or quantile, in standard errors of the draws and the quadrature together."""
-    worst, draws = 0.0, posterior.draws().to_numpy()
+    worst, draws, precision = 0.0, posterior.draws().to_numpy(), truth.effective
     for k, values in enumerate(draws.T):
         chains, (mean, sd) = values.reshape(4, -1), truth.moments(k)
-        effective = 1 / (1 / min(az.ess(chains, method="mean"), len(values)) + 1 / truth.effective)
+        effective = 1 / (1 / min(az.ess(chains, method="mean"), len(values)) + 1 / precision)
         worst = max(worst, abs(values.mean() - mean) / max(sd, values.std()) * np.sqrt(effective))
         for level, reached in zip(LEVELS, truth.cdf(k, np.quantile(values, LEVELS))):
             ess = min(az.ess(chains, method="quantile", prob=level), len(values))
             # On the arcsine scale a share's standard error does not depend on the share.
             gap = np.arcsin(np.sqrt(min(reached, 1))) - np.arcsin(np.sqrt(level))
-            worst = max(worst, 2 * abs(gap) / np.sqrt(1 / ess + 1 / truth.effective))
+            worst = max(worst, 2 * abs(gap) / np.sqrt(1 / ess + 1 / precision))
     return worst
 
 
