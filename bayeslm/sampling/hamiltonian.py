@@ -15,6 +15,7 @@ JITTER = (0.85, 1.15)  # of the step, so that no trajectory is periodic (Neal, 2
 # its narrow places.
 EASY_STEPS, HARD_STEP_SIZES = 4, (1, 1, 1, 0.3)
 TARGET_ACCEPTANCE = 0.8  # as in Stan
+LEAST_ACCEPTANCE = 0.3  # with the trajectories that cross a boundary; below it, they must get shorter
 ADAPTATION_RATE = 1.2  # of the log step; high, since each acceptance is a mean over all the walkers
 WHOLE_JUMPS = 0.3  # the share of jumps at their full length; the rest reach what lies between or beyond
 
@@ -40,16 +41,16 @@ class Ensemble:
         self.values, self.gradients = target.gradient(start)
         self.angle = TURN / 3
 
-    def _accept(self, points: Array, values: Array, gradients: Array, log_ratio: Array) -> float:
+    def _accept(self, points: Array, values: Array, gradients: Array, log_ratio: Array) -> Array:
         chance = np.where(np.isfinite(gradients).all(axis=1), np.nan_to_num(np.exp(np.minimum(log_ratio, 0))), 0.0)
         moved = self.rng.random(len(points)) < chance
         self.points = np.where(moved[:, None], points, self.points)
         self.values = np.where(moved, values, self.values)
         self.gradients = np.where(moved[:, None], gradients, self.gradients)
-        return float(chance.mean())
+        return chance
 
     def step(self) -> float:
-        """One trajectory for each walker. Returns the mean acceptance."""
+        """One trajectory for each walker. Returns by how much the acceptance exceeds its target."""
         steps = int(np.clip(np.ceil(TURN / self.angle - 0.05), 1, MOST_STEPS))
         angle = min(TURN / steps, self.angle) * self.rng.uniform(*JITTER, (len(self.points), 1))
         if steps > EASY_STEPS:
@@ -59,13 +60,16 @@ class Ensemble:
         momentum = self.rng.standard_normal(position.shape)
         before = self.values - np.vecdot(momentum, momentum) / 2
         force = self.gradients @ self.factor + position
+        strayed = np.zeros(len(position), dtype=bool)
         for leap in range(steps):
             momentum = momentum + angle / 2 * force
             position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
             points = self.centre + position @ self.factor.T
             values, gradients = self.target.gradient(points, value=leap == steps - 1)
             force = gradients @ self.factor + position
-            force[~np.isfinite(force).all(axis=1)] = 0  # beyond a boundary: coast, and perhaps come back
+            outside = ~np.isfinite(force).all(axis=1)
+            strayed |= outside
+            force[outside] = 0  # beyond a boundary: coast, and perhaps come back
             momentum = momentum + angle / 2 * force
         accepted = self._accept(points, values, gradients, values - np.vecdot(momentum, momentum) / 2 - before)
         if len(self.jumps):
@@ -73,7 +77,9 @@ class Ensemble:
             self._jump()
         if self.proposal is not None:
             self._propose(self.proposal)
-        return accepted
+        # A smaller step does not keep a trajectory inside a boundary, so only the others say if the step is too large.
+        inside = accepted[~strayed].mean() if not strayed.all() else 0.0
+        return float(min(inside - TARGET_ACCEPTANCE, accepted.mean() - LEAST_ACCEPTANCE))
 
     def _jump(self) -> None:
         count = len(self.points)
@@ -94,7 +100,7 @@ class Ensemble:
         for window in range(windows):
             points, gradients = [], []
             for _ in range(length):
-                self.angle = min(self.angle * np.exp(ADAPTATION_RATE * (self.step() - TARGET_ACCEPTANCE)), TURN)
+                self.angle = min(self.angle * np.exp(ADAPTATION_RATE * self.step()), TURN)
                 points.append(self.points)
                 gradients.append(self.gradients)
             if window == 0:  # walkers that started far out in a boundary's corner join the others
