@@ -23,6 +23,7 @@ from bayeslm.model import Model
 from bayeslm.numerics import count, parallel
 from bayeslm.prepare.data_scales import data_scales
 from bayeslm.prepare.defaults import Defaults
+from bayeslm.prepare.identified import check_groups
 from bayeslm.prepare.resolve import of_labels, resolve
 
 
@@ -293,6 +294,7 @@ def _model(
         declaration = resolve(stated, reader.location, reader.terms, reader.scaled_terms, defaults, response)
         if not data.in_memory:
             data_scales(declaration)  # a pass that meets any bad row now
+    check_groups(declaration)
     return Model(declaration, reader)
 
 

@@ -1,7 +1,9 @@
 """Choose the method for a declaration: an exact rule, our samplers, and PyMC's NUTS last."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,12 +13,13 @@ from bayeslm.declaration import Declaration, Rows
 from bayeslm.errors import FitError, ModelError, listing
 from bayeslm.frames.partitioned import Partitions, is_partitioned
 from bayeslm.frames.reader import Arguments, Reader, RowOptions
-from bayeslm.numerics import CHAINS, Array, diagnostics, limits, parallel, progress
+from bayeslm.numerics import CHAINS, Array, limits, parallel, progress
 from bayeslm.prepare.propriety import check_posterior
 from bayeslm.results import streams
 from bayeslm.results.export import chains_of
-from bayeslm.sampling import fallback
-from bayeslm.sampling.sampled import LaplaceApproximation, Sampled, target_of
+from bayeslm.sampling import convergence, fallback, multilevel
+from bayeslm.sampling.convergence import CheckedRun
+from bayeslm.sampling.sampled import LaplaceApproximation, Sampled, needs_multilevel, target_of
 
 METHODS = ("conjugate", "quadrature", "mcmc", "nuts", "laplace")
 NEGLIGIBLE_DIVERGENCES = 2e-4  # of a careful run: well under the Monte Carlo error of the draws kept
@@ -73,11 +76,21 @@ def fit(declaration: Declaration, seed: int, draws: int, method: str | None) -> 
         )
 
 
-def _sample(declaration: Declaration, length: int, seed: int, *, only_nuts: bool) -> fallback.CheckedRun:
+def _own_samplers(declaration: Declaration) -> Iterator[Callable[[int, np.random.Generator], CheckedRun]]:
+    """In the order in which to try them."""
+    if not needs_multilevel(declaration) and len((target := target_of(declaration)).starts()):
+        yield partial(fallback.sample, target)
+    if multilevel.applies(declaration):
+        yield partial(multilevel.sample, declaration)
+
+
+def _sample(declaration: Declaration, length: int, seed: int, *, only_nuts: bool) -> CheckedRun:
     tried = ""
-    if not only_nuts and len((target := target_of(declaration)).starts()):
+    for sample in () if only_nuts else _own_samplers(declaration):
         try:
-            return fallback.sample(target, length, np.random.default_rng(seed))
+            return sample(length, np.random.default_rng(seed))
+        except multilevel.SeparateModes:
+            raise
         except FitError as error:
             tried = f"With the fast samplers, {error}. "
     if declaration.data.in_memory:
@@ -91,17 +104,14 @@ def _sample(declaration: Declaration, length: int, seed: int, *, only_nuts: bool
     )
 
 
-def _nuts(declaration: Declaration, length: int, seed: int) -> fallback.CheckedRun:
+def _nuts(declaration: Declaration, length: int, seed: int) -> CheckedRun:
     progress.rename("sampling with NUTS")
     rng = np.random.default_rng(seed)
     for attempt, (thin, acceptance) in enumerate(NUTS_RUNS):
         progress.report(attempt, len(NUTS_RUNS))
         draws, diverged = _thinned_nuts(declaration, length, thin, acceptance, rng)
-        health = diagnostics.health(declaration.layout.take(draws, *declaration.layout.population))
-        problem, total = (
-            fallback.convergence_problem(health, declaration.layout.population.names, CHAINS * length),
-            CHAINS * length * thin,
-        )
+        health, problem, _ = convergence.assess(declaration.layout, draws, levels=True)
+        total = CHAINS * length * thin
         if (
             declaration.observation.bounded
         ):  # a trajectory that hits a boundary is reported as divergent, and is rightly rejected
@@ -112,7 +122,7 @@ def _nuts(declaration: Declaration, length: int, seed: int) -> fallback.CheckedR
             if diverged:
                 message = f"{diverged} of {total} trajectories diverged: quantiles past 99.9% may be off."
                 warnings.warn(message, stacklevel=5)
-            return fallback.CheckedRun(draws, health, "nuts")
+            return CheckedRun(draws, health, "nuts")
     raise FitError(problem)
 
 

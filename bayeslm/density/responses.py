@@ -41,6 +41,18 @@ def score(observation: Observation, rows: Rows, eta: Array, stable: Array, keywo
     return by_stable * observation.slope(eta, stable)
 
 
+def curvature(observation: Observation, rows: Rows, eta: Array, keywords: Keywords) -> Array:
+    """Minus the second derivative by eta, from differences of the score over a step that suits the response's scale."""
+    scale = keywords.get(observation.family.scale or "", 1.0)
+    step = 1e-5 * scale / np.abs(observation.slope(eta, observation.stable(eta)))
+    if not observation.is_identity:
+        step = np.minimum(step, 1e-3 * np.maximum(np.abs(eta), 1))
+    step = np.maximum(step, 1e-15 * np.abs(eta))
+    up, down = eta + step, eta - step
+    fall = score(observation, rows, down, observation.stable(down), keywords)
+    return (fall - score(observation, rows, up, observation.stable(up), keywords)) / (up - down)
+
+
 def _by_censoring(
     observed: Callable[..., Array], censored: Callable[..., Array], rows: Rows, stable: Array, keywords: Keywords
 ) -> Array:

@@ -25,6 +25,10 @@ class PoissonResponse(Family):
     def kernel(self, y: Array, s: Array) -> Array:
         return y * s - np.exp(s)
 
+    def kernel_sum(self, y: Array, s: Array, repeats: Array | None) -> Array:
+        weights = np.ones(len(y)) if repeats is None else repeats
+        return s @ (y * weights) - np.exp(s) @ weights
+
     def constant(self, y: Array) -> Array:
         return -gammaln(y + 1)
 

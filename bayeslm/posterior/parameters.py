@@ -36,7 +36,7 @@ class ParameterSummaries[R: Result]:
 
     @property
     def sampler(self) -> str | None:
-        """Which sampler made the draws: "independence", "hamiltonian" or "nuts" (PyMC's)."""
+        """Which sampler made the draws: "independence", "hamiltonian", "multilevel" or "nuts" (PyMC's)."""
         return None if self._result.approximate else self._result.sampler
 
     def _series(self, values: Array, name: object) -> pd.Series:
@@ -87,7 +87,7 @@ class ParameterSummaries[R: Result]:
 
     @property
     def log_evidence(self) -> float:
-        """log p(y), with all constants. Exact for an exact posterior, else by bridge sampling."""
+        """log p(y), with all constants. Exact for an exact posterior, else by bridge sampling or annealing."""
         self._result.require_evidence()
         return float(self._result.log_evidence[0])
 

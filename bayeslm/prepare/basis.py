@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslm.declaration import MEAN
+from bayeslm.declaration import MEAN, Layout
 from bayeslm.declaration.declaration import Declaration
 from bayeslm.declaration.rows import Rows
 from bayeslm.errors import ModelError
@@ -142,3 +142,13 @@ def rough_values(declaration: Declaration) -> dict[str, Array]:
         low, high = parameter.domain.bounds
         found[parameter.name] = np.where((values > low) & (values < high), values, 0.5)
     return found
+
+
+def rough_hyperparameters(declaration: Declaration) -> Array:
+    """A row (1, size) of `rough_values`, modest sds and no correlations, in the order of `hyperparameters`."""
+    layout = Layout(declaration.hyperparameters)
+    values: dict[str, Array] = {each.name: np.zeros(each.size) for each in layout} | rough_values(declaration)
+    for sd in (sd for term in declaration.scaled_terms for sd in term.prior.sds):
+        prior = sd.given_prior
+        values[sd.name] = np.asarray(prior.centre / 2 if prior.proper else data_scales(declaration).spread)
+    return layout.join(values, (1,))

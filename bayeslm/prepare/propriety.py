@@ -46,7 +46,11 @@ def without_scaled_terms(declaration: Declaration) -> Declaration:
 def exact_fit_error(declaration: Declaration) -> ModelError:
     spread = declaration.plain_parameters[declaration.observation.extras[0]]
     name, (limit, prior) = spread.name, ("0", "InverseGamma") if spread is declaration.noise else ("infinity", "Gamma")
-    merged = " If the response is constant within groups, keep one row for each." if declaration.groups else ""
+    merged = (
+        " If the response is constant within groups, keep one row for each, and drop their term."
+        if declaration.groups
+        else ""
+    )
     return ModelError(
         f"The posterior is improper: the model fits {declaration.response!r} exactly, so under {name} ~ "
         f"{spread.prior} all mass runs to {name} = {limit}. Give a known {name}, as in "

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
+from bayeslm.contract import USUAL_DRAWS
 from bayeslm.errors import FitError
-from bayeslm.numerics import CHAINS, Array, diagnostics, progress
-from bayeslm.sampling import independence
+from bayeslm.numerics import CHAINS, Array, progress
+from bayeslm.sampling import convergence, independence
 from bayeslm.sampling.adaptation import COVERED, Pool, adapted, explore
+from bayeslm.sampling.convergence import CheckedRun
 from bayeslm.sampling.hamiltonian import WALKERS, Ensemble
 from bayeslm.sampling.independence import EVEN, Trial
 from bayeslm.sampling.modes import modes_to_sample
@@ -17,12 +19,6 @@ from bayeslm.sampling.newton import Quadratic, inverse_root, log_mass
 from bayeslm.sampling.probes import Probes
 from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
-
-# What a run must reach, as docs/models.md promises: at 4,000 draws an ESS of 1,000 and an R-hat of 1.01.
-USUAL_DRAWS = 4000
-LEAST_EFFICIENCY = 0.25
-LEAST_FURTHER_EFFICIENCY = 0.1  # of the draws beyond the usual number
-R_HAT_EXCESS = 0.01  # a shorter run's R-hat is noisier, and may exceed 1 by more in proportion
 
 PILOT_PAIRS = 128
 ADAPTABLE = 12  # dimensions up to which fitting a mixture pays
@@ -39,31 +35,13 @@ SPARE = 3  # times the pairs that an adapted proposal needs, if cheap: its far t
 LARGEST_SHARE = 0.004  # of the mass, that one proposal may stand for: more would show in a 1% quantile
 
 
-class CheckedRun(NamedTuple):
-    draws: Array  # (chain, draw, size), in the named parameters
-    health: diagnostics.Health  # of the population parameters
-    sampler: str
-
-
-def convergence_problem(health: diagnostics.Health, names: list[str], total: int) -> str | None:
-    """What is wrong with a run of `total` draws."""
-    ess = np.nan_to_num(np.minimum(health.ess_bulk, health.ess_tail))
-    needed = LEAST_EFFICIENCY * min(total, USUAL_DRAWS) + LEAST_FURTHER_EFFICIENCY * max(total - USUAL_DRAWS, 0)
-    if ess.min() < needed:
-        return f"{names[ess.argmin()]!r} reached only {ess.min():.0f} effective draws of {total}"
-    r_hat = np.nan_to_num(health.r_hat, nan=np.inf)
-    if r_hat.max() > 1 + R_HAT_EXCESS * max(USUAL_DRAWS / total, 1):
-        return f"{names[r_hat.argmax()]!r} has an R-hat of {r_hat.max():.3f}"
-    return None
-
-
 def sample(target: Target, length: int, rng: np.random.Generator) -> CheckedRun:
     """Four chains of `length` draws that passed their checks."""
-    names, problem = target.declaration.layout.population.names, "no proposal came near the posterior"
+    problem = "no proposal came near the posterior"
     for sampler, points in _attempts(target, length, rng):
         draws = target.constrained(points.reshape(-1, points.shape[2]), rng).reshape(*points.shape[:2], -1)
-        health = diagnostics.health(target.declaration.layout.take(draws, *target.declaration.layout.population))
-        if (found := convergence_problem(health, names, 4 * length)) is None:
+        health, found, _ = convergence.assess(target.declaration.layout, draws, levels=False)
+        if found is None:
             return CheckedRun(draws, health, sampler)
         problem = found
     raise FitError(problem)

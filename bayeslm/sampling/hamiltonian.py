@@ -6,6 +6,7 @@ import numpy as np
 from bayeslm.numerics import CHAINS, Array, progress
 from bayeslm.sampling.proposal import Mixture
 from bayeslm.sampling.target import Target
+from bayeslm.sampling.whitening import balanced_root
 
 WALKERS = 128
 TURN = 0.6 * np.pi  # a little past a quarter turn, which makes successive draws slightly antithetic
@@ -113,20 +114,10 @@ class Ensemble:
                 self._whiten(np.vstack(points[1:]), np.vstack(gradients[1:]))
 
     def _whiten(self, points: Array, gradients: Array) -> None:
-        """Take the geometric mean of the draws' covariance and the inverse of the gradients'.
-
-        For a Normal target the two sampling errors cancel, so few draws are enough (Seyboldt et al., in nutpie).
-        """
         positions, forces = np.linalg.solve(self.factor, (points - self.centre).T).T, gradients @ self.factor
         if not np.isfinite(forces).all():
             return
-        size = positions.shape[1]
-        ridge = np.eye(size) * size / len(points) / 2
-        spread, stiffness = (np.atleast_2d(np.cov(part.T)) + ridge for part in (positions, forces))
-        root = np.linalg.cholesky(stiffness)
-        values, vectors = np.linalg.eigh(root.T @ spread @ root)
-        change = np.linalg.solve(root.T, vectors * np.maximum(values, 1e-12) ** 0.25)
-        self.centre, self.factor = points.mean(axis=0), self.factor @ change
+        self.centre, self.factor = points.mean(axis=0), self.factor @ balanced_root(positions.T, forces.T)
 
     def run(self, length: int, thin: int) -> Array:
         """Chains (4, length, d), each a quarter of the walkers' paths end to end."""

@@ -10,9 +10,13 @@ from bayeslm.declaration import Declaration, Indexed, Layout
 from bayeslm.density.joint import hyperparameter_log_priors, log_joint, noise_sd, rebased
 from bayeslm.numerics import LOG_2PI, Array, limits, parallel
 from bayeslm.numerics.batched import small_cholesky, small_solve
-from bayeslm.prepare.basis import rough_values
+from bayeslm.prepare.basis import rough_hyperparameters
 from bayeslm.prepare.data_scales import data_scales
 from bayeslm.sampling.target import Target
+
+# Multiplications in one evaluation of `Collapsed` that take as long, over a fit, as the multilevel sampler needs for
+# each row or effect, and for its fixed costs.
+WORK_OF_A_ROW, WORK_OF_ANY_FIT = 150, 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +46,17 @@ class Collapsed(Target):
     def applies(declaration: Declaration) -> bool:
         if not declaration.groups or declaration.groups != declaration.scaled_terms:
             return False
-        sizes = sorted(group.size for group in declaration.groups)
-        dense = sum(sizes[:-1]) + len(declaration.coefficients)
-        affordable = (sizes[-1] + dense) * dense**2 <= limits.COLLAPSED_WORK
-        return declaration.observation.is_linear and declaration.fixed_prior.is_gaussian and affordable
+        largest, dense = _largest_and_dense(declaration)
+        fits = (largest + dense) * dense <= limits.COLLAPSED_CELLS
+        return declaration.observation.is_linear and declaration.fixed_prior.is_gaussian and fits
+
+    @classmethod
+    def is_quickest(cls, declaration: Declaration) -> bool:
+        """Its work is free of the rows, but cubic in the effects of all factors but the largest."""
+        if not cls.applies(declaration):
+            return False
+        (largest, dense), rows = _largest_and_dense(declaration), len(declaration.data.rows("A group term"))
+        return (largest + dense) * dense**2 <= WORK_OF_A_ROW * (rows + largest + dense) + WORK_OF_ANY_FIT
 
     @cached_property
     def main(self) -> int:
@@ -234,18 +245,12 @@ class Collapsed(Target):
         )
 
     def starts(self) -> Array:
-        values = {parameter.name: np.zeros(parameter.size) for parameter in self.layout} | rough_values(
-            self.declaration
-        )
-        for sd in (sd for group in self.declaration.groups for sd in group.prior.sds):
-            prior = sd.given_prior
-            values[sd.name] = np.array(prior.centre / 2 if prior.proper else data_scales(self.declaration).spread)
-        return self.layout.unconstrain(self.layout.join(values, (1,)))
+        return self.layout.unconstrain(rough_hyperparameters(self.declaration))
 
 
 @dataclass(frozen=True, eq=False)
 class NonCentred(Target):
-    """Any declaration, with standardised scaled coefficients. NUTS samples it; this density serves its evidence."""
+    """Any declaration, with standardised scaled coefficients. It serves a run that only NUTS can make."""
 
     cost = np.inf
 
@@ -275,6 +280,12 @@ class NonCentred(Target):
 
     def starts(self) -> Array:
         return np.empty((0, self.layout.size))  # with the effects integrated out, the mode has no closed form
+
+
+def _largest_and_dense(declaration: Declaration) -> tuple[int, int]:
+    """How many effects the largest factor has, and how many other effects and coefficients there are."""
+    *others, largest = sorted(group.size for group in declaration.groups)
+    return largest, sum(others) + len(declaration.coefficients)
 
 
 def _levelwise_qr(level: Array, values: Array, levels: int) -> tuple[Array, Array]:

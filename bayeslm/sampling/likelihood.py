@@ -186,18 +186,7 @@ def _sum_blocks(work: Callable[[Rows, slice], Array], rows: Rows, count: int) ->
 
 
 def _curvature(declaration: Declaration, barrier: float, theta: Array, rows: Rows) -> Array:
-    """Minus the second derivative by each row's predictor, from differences of its score."""
-    observation = declaration.observation
-    eta, parameters = linear_predictor(declaration, rows, theta), family_keywords(declaration, rows, theta)
-    step = (
-        1e-5
-        * parameters.get(observation.family.scale or "", 1.0)
-        / np.abs(observation.slope(eta, observation.stable(eta)))
-    )
-    if not observation.is_identity:
-        step = np.minimum(step, 1e-3 * np.maximum(np.abs(eta), 1))
-    step = np.maximum(step, 1e-15 * np.abs(eta))
-    up, down = eta + step, eta - step
-    fall = responses.score(observation, rows, down, observation.stable(down), parameters)
-    curvature = (fall - responses.score(observation, rows, up, observation.stable(up), parameters)) / (up - down)
+    """Minus the second derivative by each row's predictor, with that of the barrier."""
+    observation, eta = declaration.observation, linear_predictor(declaration, rows, theta)
+    curvature = responses.curvature(observation, rows, eta, family_keywords(declaration, rows, theta))
     return curvature + sum(barrier / (eta - end) ** 2 for end in observation.ends if barrier and np.isfinite(end))

@@ -13,6 +13,7 @@ from bayeslm.density.joint import log_joint
 from bayeslm.errors import FitError, ModelError
 from bayeslm.numerics import CHAINS, LOG_2PI, Array, diagnostics, parallel, sorted_quantiles
 from bayeslm.prepare.basis import Basis
+from bayeslm.sampling import multilevel
 from bayeslm.sampling.evidence import bridge
 from bayeslm.sampling.hierarchy import Collapsed, NonCentred
 from bayeslm.sampling.newton import find_modes, log_mass
@@ -27,6 +28,11 @@ def target_of(declaration: Declaration) -> Target:
     if Regression.applies(declaration):
         return Regression(declaration, bases)
     return Collapsed(declaration, bases) if Collapsed.applies(declaration) else NonCentred(declaration, bases)
+
+
+def needs_multilevel(declaration: Declaration) -> bool:
+    """Whether the model has scaled terms that are not better integrated out."""
+    return multilevel.applies(declaration) and not Collapsed.is_quickest(declaration)
 
 
 @dataclass(eq=False)
@@ -107,6 +113,8 @@ class Sampled(ModelResult):
         return diagnostics.Health(*self.layout.population.take(np.array(self.known_health), *parameters))
 
     def densities(self) -> list[EngineDensity]:
+        if self.sampler == multilevel.NAME:
+            return [multilevel.sampled_density(self.declaration, self.draws)]
         target = target_of(self.declaration)
 
         def stated(of_coordinates: Callable[[Array], Array]) -> EngineDensity:
@@ -136,16 +144,18 @@ class Sampled(ModelResult):
 
     @cached_property
     def log_evidence(self) -> tuple[float, float]:
-        target = target_of(self.declaration)
+        if self.chains.shape[1] < 100:
+            raise ModelError(f"log_evidence needs at least 400 draws, not {len(self.draws)}. Fit again with more.")
+        rng = np.random.default_rng(self.seed)
         with np.errstate(all="ignore"), parallel.serial_blas():
-            chains = target.unconstrained(self.draws).reshape(*self.chains.shape[:2], -1)
-            if chains.shape[1] < 100:
-                raise ModelError(f"log_evidence needs at least 400 draws, not {len(self.draws)}. Fit again with more.")
-            estimate, error = bridge(target, chains, np.random.default_rng(self.seed))
+            if self.sampler == multilevel.NAME or needs_multilevel(self.declaration):
+                estimate, error = multilevel.annealed_evidence(self.declaration, self.draws, rng)
+            else:
+                target = target_of(self.declaration)
+                chains = target.unconstrained(self.draws).reshape(*self.chains.shape[:2], -1)
+                estimate, error = bridge(target, chains, rng)
         if not error < 0.5:
-            raise FitError(
-                f"Bridge sampling could not pin the evidence down (standard error {error:.2g}). Use more draws."
-            )
+            raise FitError(f"The evidence could not be pinned down (standard error {error:.2g}). Use more draws.")
         return estimate, error
 
 

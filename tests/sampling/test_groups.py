@@ -95,9 +95,9 @@ def test_a_response_that_the_groups_fit_exactly_is_refused_before_any_sampling(f
 
 def test_the_ways_out_of_an_exact_fit_work():
     rows = pd.DataFrame({"a": np.arange(24) // 3, "y": np.repeat([0.3, -1, 2, 0.5, 1.1, -0.2, 0.9, 3], 3)})
-    for data, priors in [(rows, {"sigma": 1}), (rows, {"sigma": blm.InverseGamma(2, 1)}), (rows[::3], {})]:
-        posterior = blm.glm("y ~ 1 + (1 | a)", data, priors=priors).fit(seed=0)
-        assert posterior.mean["Intercept"] == pytest.approx(rows["y"].mean(), abs=0.1)
+    models = [blm.glm("y ~ 1 + (1 | a)", rows, priors={"sigma": sigma}) for sigma in (1, blm.InverseGamma(2, 1))]
+    for model in [*models, blm.glm("y ~ 1", rows[::3])]:
+        assert model.fit(seed=0).mean["Intercept"] == pytest.approx(rows["y"].mean(), abs=0.1)
 
 
 def test_a_known_level_is_recognised_in_another_type():
@@ -179,7 +179,6 @@ def test_three_correlated_effects_have_one_density_on_both_routes():
     assert report.identity.passed, report
 
 
-@pytest.mark.slow
 def test_a_binomial_model_against_quadrature():
     rows = {"g": list("abcdef"), "y": [1, 4, 9, 2, 6, 5], "n": 12}
     priors = {"Intercept": blm.Normal(0, 1.5), "sd(1|g)": blm.HalfNormal(1)}
@@ -195,7 +194,7 @@ def test_a_binomial_model_against_quadrature():
         * stats.norm(0, 1.5).pdf(a)
         * stats.halfnorm.pdf(sd)
     )
-    assert posterior.sampler == "nuts"
+    assert posterior.sampler == "multilevel"
     assert posterior.mean["sd(1|g)"] == pytest.approx(mass.sum(axis=0) @ sd / mass.sum(), abs=0.05)
     assert posterior.log_evidence == pytest.approx(np.log(mass.sum() * 0.05 * 0.02), abs=0.1)
 

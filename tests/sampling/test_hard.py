@@ -6,8 +6,9 @@ from scipy import special, stats
 
 import bayeslm as blm
 from bayeslm import fitting
+from bayeslm.declaration import Layout, Parameter
 from bayeslm.numerics import diagnostics
-from bayeslm.sampling import fallback
+from bayeslm.sampling import convergence, fallback
 from tests.helpers import assert_follows, regression, simulated
 
 X = np.array([-2, -1, -0.5, 0.5, 1, 2])
@@ -224,18 +225,25 @@ def test_nuts_takes_over_and_says_so(monkeypatch):
 
 @pytest.mark.slow
 def test_if_no_run_passes_its_checks_fit_raises(monkeypatch):
-    monkeypatch.setattr(fallback, "convergence_problem", lambda *arguments: "'x' never mixed")
+    verdict = convergence.Assessment(None, "'x' never mixed", 2.0)
+    monkeypatch.setattr(convergence, "assess", lambda *arguments, **keywords: verdict)
     with pytest.raises(blm.FitError, match="fast samplers, 'x' never mixed.*NUTS"):
         blm.glm("y ~ x", simulated("poisson")[0], family="poisson").fit(seed=0, draws=1000)
 
 
-def test_a_run_needs_what_the_manual_says_and_no_more():
-    def complaint(ess, r_hat):
-        return fallback.convergence_problem(diagnostics.Health(*np.array([[ess], [ess], [r_hat]])), ["x"], 4000)
+def test_a_run_needs_what_the_manual_says_and_no_more(monkeypatch):
+    layout = Layout([Parameter.scalar("x"), Parameter("u", ["u"], latent=True)])
 
-    assert complaint(1000, 1.01) is None
-    assert "999 effective" in complaint(999, 1.0)
-    assert "R-hat of 1.011" in complaint(2000, 1.011)
+    def complaint(population=(1000, 1.01), level=(500, 1.02)):
+        found = (diagnostics.Health(*np.array([[ess], [ess], [r_hat]])) for ess, r_hat in (population, level))
+        monkeypatch.setattr(diagnostics, "health", lambda chains: next(found))
+        return convergence.assess(layout, np.random.default_rng(0).random((4, 1000, 2)), levels=True).problem
+
+    assert complaint() is None
+    assert "'x' reached only 999 effective" in complaint(population=(999, 1.0))
+    assert "R-hat of 1.011" in complaint(population=(2000, 1.011))
+    assert "'u' reached only 499 effective" in complaint(level=(499, 1.0))
+    assert "R-hat of 1.021" in complaint(level=(2000, 1.021))
 
 
 @pytest.mark.slow

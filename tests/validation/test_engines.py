@@ -13,6 +13,9 @@ from bayeslm.families import FAMILIES
 from bayeslm.links.probability import Logit
 from bayeslm.sampling.hierarchy import Collapsed, NonCentred
 from bayeslm.sampling.likelihood import Likelihood, LinearLikelihood
+from bayeslm.sampling.multilevel.likelihood import RowLikelihood
+from bayeslm.sampling.multilevel.stages import Trace
+from bayeslm.sampling.multilevel.warp import Warp
 from bayeslm.sampling.regression import Regression
 from bayeslm.sampling.sampled import Sampled
 from tests.helpers import grouped, regression, simulated
@@ -29,6 +32,9 @@ def fitted(name):
     return {
         "regression": lambda: blm.glm("y ~ x", simulated("gamma")[0], family="gamma"),
         "linear": lambda: blm.linear_model(*regression(), prior=blm.Laplace(0, 1)),
+        "multilevel": lambda: blm.glm(
+            "y ~ x + (1 + x | g) + (1 | h)", grouped(14, 4), family="student_t", priors={"x": blm.HalfNormal(2)}
+        ),
         "collapsed": lambda: blm.glm("y ~ x + (1 + x | g) + (1 | h)", grouped()),
     }[name]().fit(seed=0)
 
@@ -42,11 +48,19 @@ def tilted(right):
 
 
 def tempered_value(right):
-    return lambda *arguments, **keywords: (0.99 * (both := right(*arguments, **keywords))[0], both[1])
+    return lambda *arguments, **keywords: (0.99 * (both := right(*arguments, **keywords))[0], *both[1:])
 
 
 def without_jacobian(right):
     return lambda self, u: (right(self, u)[0], np.zeros(len(u)))
+
+
+def without_volume(right):
+    return lambda self: right(self) - np.log(self.conditional.inverse_factor[0, 0]).sum(axis=0)
+
+
+def without_warp_jacobian(right):
+    return lambda self, warped: (right(self, warped)[0], np.zeros(warped.shape[1]))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +73,9 @@ def without_jacobian(right):
         ("linear", LinearLikelihood, "value", tilted),
         ("collapsed", Collapsed, "log_density", tilted),
         ("collapsed", Layout, "constrain", without_jacobian),
+        ("multilevel", RowLikelihood, "evaluate", tempered_value),
+        ("multilevel", Trace, "log_density", without_volume),
+        ("multilevel", Warp, "forward", without_warp_jacobian),
         ("non-centred", NonCentred, "log_density", tilted),
     ],
 )

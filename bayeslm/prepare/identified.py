@@ -1,0 +1,53 @@
+"""Group terms whose sds no amount of data could tell apart."""
+
+from itertools import combinations
+
+import numpy as np
+
+from bayeslm.declaration import Declaration, Indexed, Rows, Scaled, Term
+from bayeslm.errors import ModelError
+
+type Group = tuple[Term[Scaled], Indexed]
+
+
+def check_groups(declaration: Declaration) -> None:
+    """Refuse two sds that the likelihood sees only through the sum of their squares."""
+    if not declaration.groups:
+        return
+    rows = declaration.data.rows("A group term")
+    groups = list(zip(declaration.groups, rows.groups))
+    for first, second in combinations(groups, 2):
+        _require_different(first, second)
+    if declaration.observation.is_gaussian and declaration.noise is not None:
+        for group in groups:
+            _require_replicates(group, rows)
+
+
+def _require_different(first: Group, second: Group) -> None:
+    (term, design), (other_term, other) = first, second
+    partner = np.zeros(len(term.levels), dtype=int)
+    partner[design.level] = other.level
+    if len(term.levels) != len(other_term.levels) or not np.array_equal(partner[design.level], other.level):
+        return
+    for sd, values in zip(term.prior.sds, design.values.T):
+        for other_sd, other_values in zip(other_term.prior.sds, other.values.T):
+            if np.array_equal(values, other_values):
+                raise ModelError(
+                    f"{sd.name} and {other_sd.name} are not identified: {term.factor!r} and {other_term.factor!r} "
+                    f"split the rows into the same {len(term.levels):,} groups ({term.levels[0]!r} is "
+                    f"{other_term.levels[partner[0]]!r}, and so on). Keep only one of the two terms."
+                )
+
+
+def _require_replicates(group: Group, rows: Rows) -> None:
+    """Unequal precisions would tell the noise from the effects, and so would a slope's unequal values."""
+    term, design = group
+    if np.bincount(design.level, rows.repeats).max() > 1 or np.ptp(rows.precision):
+        return
+    for sd, values in zip(term.prior.sds, design.values.T):
+        if not np.ptp(np.abs(values)):
+            raise ModelError(
+                f"{sd.name} and sigma are not identified: {term.factor!r} has one level for each of the "
+                f"{len(rows):,} rows, so its effects cannot be told from the noise. Drop the term, group by a column "
+                "whose levels repeat, or give each row's known sd as sigma=."
+            )

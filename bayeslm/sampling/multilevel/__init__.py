@@ -1,0 +1,20 @@
+"""The sampler for terms with learned scales, in any family.
+
+Given the scales, a linear mixed model is close to the posterior. It serves as a change of variables, after which the
+true posterior is nearly a standard Normal, and many Hamiltonian chains cross that in two or three leaps each.
+
+    joint, likelihood             the model, as scales and unknowns
+    surrogate, stages, levelwise  the linear mixed model, its conditional distributions, and their algebra
+    transport, warp               the change of variables, with the exact density and its gradient
+    metric, skew                  a further one, learned in warm-up
+    start, chains, sampler        where to begin, one trajectory, and whole runs
+    checks, evidence, audit       whether a run is sound, its log evidence, and its density for `validate`
+"""
+
+from bayeslm.sampling.multilevel.audit import sampled_density
+from bayeslm.sampling.multilevel.evidence import annealed_evidence
+from bayeslm.sampling.multilevel.joint import applies
+from bayeslm.sampling.multilevel.sampler import NAME, sample
+from bayeslm.sampling.multilevel.start import SeparateModes
+
+__all__ = ["NAME", "SeparateModes", "annealed_evidence", "applies", "sample", "sampled_density"]
