@@ -1,10 +1,10 @@
-"""Multilevel models: beside Bambi, and as they grow."""
+"""Multilevel models: beside Bambi, and as they grow. `--match` chooses a part: bambi, crossed or gaussian."""
 
 import numpy as np
 import pandas as pd
 
 import bayeslm as blm
-from benchmarks import glms, peers
+from benchmarks import glms, multilevel, peers
 from benchmarks.measure import apart, duration, header, process_peak, real_data, row, timed, times
 
 REAL = {  # Bambi's group effects are always uncorrelated
@@ -25,7 +25,7 @@ def _large(rows, levels, seed):
     return timed(lambda: blm.glm("y ~ x + (1 | g)", frame).fit(seed=0, progress=False).summary())[0], process_peak()
 
 
-def run(arguments):
+def _gaussian(arguments):
     frames = {name: frame for name in REAL if (frame := real_data(arguments, name)) is not None}
     header("Data", "Time", "Smallest bulk ESS/s", "vs Bambi")
     for name, frame in frames.items():
@@ -36,3 +36,13 @@ def run(arguments):
     for rows, levels in ((100_000, 1000), (1_000_000, 1000), (1_000_000, 5000), (1_000_000, 10_000)):
         seconds, peak = apart(_large, rows, levels, arguments.seed)
         row(f"{rows:,}", f"{levels:,}", duration(seconds), f"{peak:,.0f} MB")
+
+
+PARTS = {"bambi": multilevel.beside_bambi, "crossed": multilevel.large_crossed, "gaussian": _gaussian}
+
+
+def run(arguments):
+    for name, part in PARTS.items():
+        if arguments.match in name:
+            part(arguments)
+            print()

@@ -111,6 +111,16 @@ def group_sd(truth, levels, rare_slope=False):
     return draw
 
 
+def group_sd_on_the_link_scale(family, truth, levels, each):
+    def draw(rng):
+        g = np.repeat(np.arange(levels), each)
+        mean = LINKS[FAMILIES[family].links[0]].mean(rng.normal(0.5, truth, levels)[g])
+        y = scipy_family(family, mean).rvs(random_state=rng)
+        return Drawn("y ~ 1 + (1 | g)", {"g": g, "y": y}, {"family": family}, "sd(1|g)", truth)
+
+    return draw
+
+
 OTHERS = {
     "one level of 40 stands out, binomial": one_level_of_many,
     "slope, gaussian, 95% censored": censored("gaussian", 0.95, "x"),
@@ -132,6 +142,10 @@ OTHERS = {
     "`sd(1|g)` = 20 sigmas, 5 groups": group_sd(20, 5),
     "`sd(1|g)` = 0.3 sigmas, 10 groups": group_sd(0.3, 10),
     "`sd(x|g)` = 4 sigmas, x true in 1 row of 40": group_sd(4, 12, rare_slope=True),
+} | {
+    f"`sd(1|g)` = {truth}, {family}, {levels} groups of {each}": group_sd_on_the_link_scale(family, truth, levels, each)
+    for family, large in (("bernoulli", 4), ("poisson", 3))
+    for truth, levels, each in ((large, 30, 8), (0.2, 30, 20), (1, 3, 30), (large, 4, 30))
 }
 
 
