@@ -26,7 +26,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--seed", type=int, default=0, help="draws the sizes and the data of simulated workloads")
-    parser.add_argument("--data", type=Path, help="a folder with wells.csv, radon.csv and sleepstudy.csv")
+    parser.add_argument("--data", type=Path, help="a folder with the real data sets that docs/performance.md names")
     parser.add_argument("--match", default="", help="only the workloads whose name holds this text")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):

@@ -6,6 +6,8 @@ import bayeslm as blm
 from benchmarks import peers, workloads
 from benchmarks.measure import apart, duration, header, real_data, row, smallest_ess, timed, times
 
+PEERS = {"bambi": "Bambi", "pymc": "PyMC", "numpyro": "NumPyro"}
+
 
 def rates(seconds, tree):
     return np.array([smallest_ess(tree), smallest_ess(tree, "tail")]) / seconds
@@ -36,21 +38,10 @@ def run(arguments):
     chosen = [*([] if wells is None else [workloads.wells(wells)]), *workloads.drawn(arguments.seed)]
     chosen = [each for each in chosen if arguments.match in each.name]
     own = apart(_ours, chosen)
-    theirs = np.array([apart(_peer, name, chosen) for name in ("bambi", "pymc", "numpyro")])
-    ratios = np.array([rate for _, rate, _ in own]) / theirs
-    header(
-        "Workload", "Size", "Method", "Time", "Bulk ESS/s", "vs Bambi", "vs PyMC", "vs NumPyro", "Tail ESS/s vs Bambi"
-    )
+    ratios = np.array([rate for _, rate, _ in own]) / np.array([apart(_peer, name, chosen) for name in arguments.peers])
+    against = [f"{kind} vs {PEERS[name]}" for name in arguments.peers for kind in ("Bulk", "Tail")]
+    header("Workload", "Size", "Method", "Time", "Bulk ESS/s", "Tail ESS/s", *against)
     for k, (each, (seconds, rate, sampler)) in enumerate(zip(chosen, own)):
-        size = "{:,} x {}".format(*each.frame.shape)
-        row(
-            each.name,
-            size,
-            sampler,
-            duration(seconds),
-            f"{rate[0]:,.0f}",
-            *map(times, ratios[:, k, 0]),
-            times(ratios[0, k, 1]),
-        )
-    means = np.exp(np.log(ratios).mean(axis=1))
-    row("Geometric mean", "", "", "", "", *map(times, means[:, 0]), times(means[0, 1]))
+        size, figures = "{:,} x {}".format(*each.frame.shape), (f"{value:,.0f}" for value in rate)
+        row(each.name, size, sampler, duration(seconds), *figures, *map(times, ratios[:, k].ravel()))
+    row("Geometric mean", *[""] * 5, *map(times, np.exp(np.log(ratios).mean(axis=1)).ravel()))

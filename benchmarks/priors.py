@@ -149,26 +149,30 @@ OTHERS = {
 }
 
 
-def coverage(draw, rng):
-    hits = 0
+def coverage(draw, seed):
+    """A fit that no sampler manages counts as a miss."""
+    rng, hits, failures = np.random.default_rng(seed), 0, 0
     for _ in range(REPEATS):
         formula, columns, options, parameter, truth = draw(rng)
-        posterior = blm.glm(formula, columns, **options).fit(seed=rng, draws=DRAWS, progress=False)
+        try:
+            posterior = blm.glm(formula, columns, **options).fit(seed=rng, draws=DRAWS, progress=False)
+        except blm.FitError:
+            failures += 1
+            continue
         low, high = posterior.quantile([0.05, 0.95])[parameter]
         hits += low <= truth <= high
-    return f"{hits / REPEATS:.2f}"
+    return f"{hits / REPEATS:.2f}" + (f" ({failures} not fitted)" if failures else "")
 
 
 def run(arguments):
     hush()
-    rng = np.random.default_rng(arguments.seed)
     header("Family, link", "Skewed doses", "25 columns", "Rare level")
     for family, link in PAIRS:
         if family != "bernoulli" and arguments.match in (name := f"{family}, {link}"):  # binomial stands for both
             designs = (lambda rng, d=d, f=family, k=link: d(rng, f, k) for d in (skewed, wide, rare))
-            row(name, *(coverage(design, rng) for design in designs))
+            row(name, *(coverage(design, [arguments.seed, *name.encode()]) for design in designs))
     print()
     header("Parameter and design", "Coverage")
     for name, draw in OTHERS.items():
         if arguments.match in name:
-            row(name.replace("|", r"\|"), coverage(draw, rng))
+            row(name.replace("|", r"\|"), coverage(draw, [arguments.seed, *name.encode()]))

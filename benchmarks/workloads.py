@@ -51,6 +51,7 @@ def simulate(family, link, rows, columns, rng):
         {"trials": TRIALS} if family == "binomial" else {}
     )
     y = FAMILIES[family].random(rng, mean, **extras).astype(int if FAMILIES[family].discrete else float)
+    y = np.clip(y, 1e-12, 1 - 1e-12) if family == "beta" else y  # a draw can round to 0 or 1
     frame = pd.DataFrame({"y": y} | {f"x{j}": X[:, j] for j in range(columns - 1)})
     return Workload(f"{family}, {link}", family, link, frame)
 

@@ -51,7 +51,9 @@ class FormulaColumns(UserColumns):
 
     def rows(self, values: Mapping[str, Array], length: int, options: Mapping[str, float]) -> Rows:
         rows = self._read_at(self._formula, self._frame(values, length), options)
-        return replace(rows, designs=dict(zip(self._term_names, rows.designs.values())))
+        stand_ins = [name for name in rows.designs if name not in self._term_names]
+        true_names = dict(zip(stand_ins, (name for name in self._term_names if name not in rows.designs)))
+        return replace(rows, designs={true_names.get(name, name): design for name, design in rows.designs.items()})
 
     def partners(self, moving: Set[str], values: Mapping[str, Array], length: int, groups: Set[int]) -> Array | None:
         formula = self._formula
