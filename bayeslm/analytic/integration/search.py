@@ -1,0 +1,105 @@
+"""The search for a peak: first roughly, to centre the axes on, and last precisely, as the mode."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bayeslm.analytic.integration.axis import Axis
+from bayeslm.analytic.integration.survey import Survey
+from bayeslm.numerics import Array
+
+# At points (m, unknowns): −inf outside the support, nan where rounding swamps it.
+type LogDensity = Callable[[Array], Array]
+
+SWEEPS = 3  # over both axes; the quadrature needs to be near a peak, not on it
+TWO_SDS = 2.0  # nats below a Normal's peak
+GRID_POINTS = 100_000  # tried if the start is outside the support
+MODE_TOLERANCE = 1e-9  # in v
+STILL_RISING = 1e-4  # nats over one unit of v
+
+
+def in_coordinates(log_density: LogDensity, axes: Sequence[Axis]) -> LogDensity:
+    """The log density of v."""
+
+    def integrand(v: Array) -> Array:
+        heights = log_density(values(axes, v)) + sum(axis.log_slope(column) for axis, column in zip(axes, v.T))
+        return np.where(heights == np.inf, np.nan, heights)
+
+    return integrand
+
+
+def values(axes: Sequence[Axis], v: Array) -> Array:
+    return np.column_stack([axis.value(column) for axis, column in zip(axes, v.T)])
+
+
+@np.errstate(all="ignore")
+def centred(log_density: LogDensity, axes: Sequence[Axis], step: float) -> list[Axis]:
+    """The axes, each centred on a point of high density and scaled to its width there."""
+    axes, point = list(axes), _feasible(log_density, axes)
+    for k in list(range(len(axes))) * (SWEEPS if len(axes) > 1 else 1):
+        axes[k] = _centred_along(log_density, point, k, axes[k], step)
+        if (centre := axes[k].centre) is not None:
+            point[k] = centre
+    return axes
+
+
+def _centred_along(log_density: LogDensity, point: Array, k: int, axis: Axis, step: float) -> Axis:
+    def along(x: Array) -> Array:
+        return log_density(np.where(np.arange(len(point)) == k, x, point))
+
+    integrand = in_coordinates(along, [axis])
+    survey = Survey.of(lambda line, v: integrand(v[:, None]), axis, 1, step)
+    peak, last = int(survey.height.argmax()), len(survey.v) - 1
+    if not np.isfinite(survey.height[peak]) or survey.endless[0] or not last:
+        return axis
+    lower = np.flatnonzero(survey.depth > TWO_SDS)
+    low, high = lower[lower < peak].max(initial=0), lower[lower > peak].min(initial=last)
+    return axis.around(survey.v[low], survey.v[peak], survey.v[high])
+
+
+def _feasible(log_density: LogDensity, axes: Sequence[Axis]) -> Array:
+    """The start, or if the density is zero there, the best point of a grid."""
+    start = np.array([axis.start for axis in axes], dtype=float)
+    if np.isfinite(log_density(start[None])[0]):
+        return start
+    step = 0.5
+    while np.prod([len(scan) for scan in [axis.scan(step) for axis in axes]]) < GRID_POINTS and step > 1e-4:
+        grid = np.stack(np.meshgrid(*(axis.scan(step) for axis in axes)), axis=-1).reshape(-1, len(axes))
+        heights = np.nan_to_num(in_coordinates(log_density, axes)(grid), nan=-np.inf, neginf=-np.inf)
+        if np.isfinite(heights.max()):
+            return values(axes, grid[[heights.argmax()]])[0]
+        step /= 3
+    return start
+
+
+@np.errstate(all="ignore")
+def highest(log_density: LogDensity, axes: Sequence[Axis], points: Array) -> Array:
+    """The maximum (unknowns,) that lies uphill of the best of some points (m, unknowns); nan if there is none."""
+    from scipy.optimize import minimize
+
+    heights = log_density(points)
+    if not np.isfinite(heights).any() or np.isposinf(heights).any():
+        return np.full(len(axes), np.nan)
+    best = np.array([axis.coordinate(x) for axis, x in zip(axes, points[np.nanargmax(heights)])])
+    free = np.array([not axis.discrete for axis in axes])
+    if not free.any():
+        return best
+    limits, moves = np.array([axis.limits for axis in axes])[free], np.eye(len(axes))[free]
+
+    def height(v: Array) -> Array:
+        return log_density(values(axes, np.where(free, np.atleast_2d(v) @ moves, best)))
+
+    simplex = best[free] + 0.01 * np.vstack([np.zeros(free.sum()), np.eye(free.sum())])
+    found = minimize(
+        lambda v: np.nan_to_num(-height(v)[0], nan=np.inf),
+        best[free],
+        method="Nelder-Mead",
+        bounds=limits,
+        options={"initial_simplex": simplex, "xatol": MODE_TOLERANCE, "fatol": np.inf},
+    )
+    # At a maximum on the edge of the range the density levels off. Where it is unbounded it goes on rising.
+    around = height(found.x + np.vstack([np.eye(free.sum()), -np.eye(free.sum())]))
+    inward = np.roll(around, free.sum())
+    if np.any((around > STILL_RISING - found.fun) | (np.isnan(around) & (inward < -STILL_RISING - found.fun))):
+        return np.full(len(axes), np.nan)
+    return values(axes, np.where(free, found.x @ moves, best)[None])[0]
