@@ -246,7 +246,9 @@ def _shuffle(op: DimShuffle, node: Apply, varies: list[bool]) -> Kernel:
     order = [*op.shuffle, *op.drop, -2, -1]
 
     def kernel(x: Array) -> Array:
-        return x.transpose(order).reshape(*(1 if axis == "x" else x.shape[axis] for axis in op.new_order), *x.shape[-2:])
+        return x.transpose(order).reshape(
+            *(1 if axis == "x" else x.shape[axis] for axis in op.new_order), *x.shape[-2:]
+        )
 
     return kernel
 
@@ -351,7 +353,9 @@ def _solver(op: SolveBase, varies: list[bool]) -> Kernel:
         matrices, right = map(_lifted, values, varies)
         right = np.moveaxis(np.broadcast_to(right, right.shape[:-2] + _batch([matrices, right])), rows, 0)
         matrices, solved = matrices.reshape(matrices.shape[-4:]), np.full(right.shape, np.nan)
-        if is_triangular and matrices[0, 0].size > len(right):  # with more matrices than rows, substitute in all at once
+        if is_triangular and matrices[0, 0].size > len(
+            right
+        ):  # with more matrices than rows, substitute in all at once
             for i in range(len(right)) if op.lower else reversed(range(len(right))):
                 known = slice(i) if op.lower else slice(i + 1, None)
                 solved[i] = (right[i] - np.einsum("j...,j...->...", matrices[i, known], solved[known])) / matrices[i, i]

@@ -10,7 +10,7 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_observat
 from bayeslm.numerics import Array
 
 
-class Record(NamedTuple):
+class ModelRecord(NamedTuple):
     coords: dict[str, Sequence[Hashable]]
     dims: dict[str, Sequence[str | None]]
     dtypes: dict[str, str]

@@ -15,8 +15,6 @@ from bayeslm.numerics import Array
 from bayeslm.ppl.batched import Program
 from bayeslm.ppl.density import steps_of
 
-ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.LogExpM1, transforms.IntervalTransform)
-
 
 @dataclass(frozen=True, eq=False)
 class Unknown:

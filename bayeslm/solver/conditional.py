@@ -9,13 +9,13 @@ import numpy as np
 from scipy import stats
 
 from bayeslm.numerics import LOG_2PI, Array
-from bayeslm.solver.families import Columns
 from bayeslm.solver.gaussian import Gaussian, Normals
-from bayeslm.solver.pairs import Gamma, Pair, Parameters
+from bayeslm.solver.pairs import GammaPair, Pair, Parameters
 from bayeslm.solver.scope import Scope
+from bayeslm.solver.standard import StandardArray
 
 if TYPE_CHECKING:
-    from bayeslm.ppl.factors import Shifted
+    from bayeslm.ppl.subgraphs import Shifted
 
 SWAMPED = 2e-4  # nats of rounding, above which a log density is given up on
 BATCH_CELLS = 2**21  # in the precision matrices of one batch
@@ -51,15 +51,15 @@ class Conditional:
             sparsity = self.gaussian.sparsity
             graphs += 1 + sparsity.probes
             algebra = sparsity.size * sparsity.probes * (10 + sparsity.probes / FLOPS_PER_CELL)
-        return graphs * self.scope.factor.cost + algebra
+        return graphs * self.scope.graph.cost + algebra
 
-    def batches(self, points: Array, rows: int = 1) -> Iterator["State"]:
+    def batches(self, points: Array, rows: int = 1) -> Iterator["Given"]:
         """The distributions given points (m, width), some at a time; fewer if each is to give so many rows."""
         probes = self.gaussian.sparsity.probes if self.gaussian else 1
         count = max(BATCH_CELLS // (len(self.base) * max(probes, rows)), 1)
         return (self.given(points[start : start + count]) for start in range(0, len(points), count))
 
-    def given(self, points: Array) -> "State":
+    def given(self, points: Array) -> "Given":
         points, normals, rounding = points.copy(), None, np.zeros(len(points))
         if self.gaussian is not None:
             normals = self.gaussian.given(points)
@@ -74,14 +74,14 @@ class Conditional:
                 shifts[:, pair.entries] = pair.probes()
             gradients = self.pair_gradient(at_zero, shifts)
             fits = [pair.fit(gradients[..., np.searchsorted(entries, pair.entries)]) for pair in self.pairs]
-        return State(self, points, normals, [fit.parameters for fit in fits], rounding + sum(f.rounding for f in fits))
+        return Given(self, points, normals, [fit.parameters for fit in fits], rounding + sum(f.rounding for f in fits))
 
     @cached_property
     def powers(self) -> Array:
         """Each entry's power (width,), if it is a Gamma's."""
         powers = np.zeros(len(self.base))
         for pair in self.pairs:
-            powers[pair.entries] = pair.power if isinstance(pair, Gamma) else 0
+            powers[pair.entries] = pair.power if isinstance(pair, GammaPair) else 0
         return powers
 
     @cached_property
@@ -101,7 +101,7 @@ class Conditional:
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class Given:
     """The distribution of the conjugate entries given each of m points."""
 
     conditional: Conditional
@@ -114,7 +114,9 @@ class State:
     def parameters(self) -> list[Parameters]:
         """Of each pair, with the Gaussian entries integrated out: each that it scales takes half from its shape."""
         counts = self.conditional.scaled_counts
-        return [(own[0] - counts[pair.entries] / 2, *own[1:]) for pair, own in zip(self.conditional.pairs, self.at_mean)]
+        return [
+            (own[0] - counts[pair.entries] / 2, *own[1:]) for pair, own in zip(self.conditional.pairs, self.at_mean)
+        ]
 
     @property
     def proper(self) -> Array:
@@ -168,17 +170,17 @@ class State:
             points[:, pair.entries] = pair.mode(parameters)
         return points
 
-    def of_combinations(self, mean: Array, variance: Array, scaled_by: int) -> Columns:
+    def of_combinations(self, mean: Array, variance: Array, scaled_by: int) -> StandardArray:
         """Of linear functions of the Gaussian entries, from their moments (m, r) at the pairs' references."""
         conditional = self.conditional
         for pair, parameters in zip(conditional.pairs, self.parameters):
             if (own := pair.entries == scaled_by).any():
                 shape, rate = (values[:, own] for values in parameters)
                 squared = variance * conditional.base[scaled_by] ** conditional.powers[scaled_by] * rate / shape
-                return Columns(stats.t, (np.broadcast_to(2 * shape, mean.shape), mean, np.sqrt(squared)))
-        return Columns(stats.norm, (mean, np.sqrt(variance)))
+                return StandardArray(stats.t, (np.broadcast_to(2 * shape, mean.shape), mean, np.sqrt(squared)))
+        return StandardArray(stats.norm, (mean, np.sqrt(variance)))
 
-    def marginals(self) -> Iterator[tuple[Array, Columns]]:
+    def marginals(self) -> Iterator[tuple[Array, StandardArray]]:
         """Sets of entries that cover all the conjugate ones, with their distributions."""
         conditional = self.conditional
         if (gaussian := conditional.gaussian) is not None and self.normals is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslm.numerics import Array
 from bayeslm.solver import pairs
-from bayeslm.solver.conditional import State
+from bayeslm.solver.conditional import Given
 from bayeslm.solver.part import Part
 
 MOST_NUMBERS = 8  # of a vector
@@ -15,7 +15,7 @@ MOST_NAMES = 8
 
 
 def formulas(part: Part) -> Iterator[str]:
-    scope, state, numerical = part.scope, part.central, part.coordinates.entries
+    scope, state, numerical = part.scope, part.central, part.numerical.entries
     given = scope.labels(numerical)
     if part.quadrature is not None:
         counted = [axis.discrete for axis in part.quadrature.axes]
@@ -42,19 +42,19 @@ def _numbers(values: Array) -> str:
     return f"[{', '.join(shown + ['...'] * (len(values) > MOST_NUMBERS))}]"
 
 
-def _pairs(state: State) -> Iterator[tuple[str, list[str], str]]:
+def _pairs(state: Given) -> Iterator[tuple[str, list[str], str]]:
     for pair, parameters in zip(state.conditional.pairs, state.parameters):
         left = _names(state.conditional.scope.labels(pair.entries))
-        if isinstance(pair, pairs.Dirichlet):
+        if isinstance(pair, pairs.DirichletPair):
             yield left, [], f"Dirichlet(a={_numbers(parameters[0].reshape(-1, pair.length).squeeze())})"
             continue
         family = "Beta"
-        if isinstance(pair, pairs.Gamma):
+        if isinstance(pair, pairs.GammaPair):
             family, left = "Gamma" if pair.power == 1 else "InverseGamma", f"{left}²" if pair.power == -2 else left
         yield left, [], f"{family}(alpha={_numbers(parameters[0][0])}, beta={_numbers(parameters[1][0])})"
 
 
-def _gaussian(state: State) -> Iterator[tuple[str, list[str], str]]:
+def _gaussian(state: Given) -> Iterator[tuple[str, list[str], str]]:
     conditional, gaussian = state.conditional, state.conditional.gaussian
     if gaussian is None or state.normals is None:
         return

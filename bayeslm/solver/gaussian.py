@@ -11,7 +11,7 @@ from bayeslm.solver.pairs import EPSILON
 from bayeslm.solver.precision import Root, Sparsity
 
 if TYPE_CHECKING:
-    from bayeslm.ppl.factors import Shifted
+    from bayeslm.ppl.subgraphs import Shifted
 
 # A linear function's slope is exact over any step, and over this one its constant costs no digits.
 STEP = 2.0**100

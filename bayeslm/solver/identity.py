@@ -16,7 +16,7 @@ NUDGE = 4e-15  # relative: the last few bits
 NOISE_FACTOR = 30  # from the measured rounding to the largest that it can make
 
 
-class Probes(NamedTuple):
+class Checkpoints(NamedTuple):
     """Points (directions, distances, width), where the log density is expected to have some values, up to a rounding."""
 
     points: Array
@@ -25,7 +25,7 @@ class Probes(NamedTuple):
     rounding: Array
 
 
-class Outcome(NamedTuple):
+class Confirmation(NamedTuple):
     holds: bool
     spread: float  # the largest error within the nearest two distances
     tolerance: float  # what rounding allows there
@@ -38,7 +38,9 @@ def deviates(width: int, rng: np.random.Generator) -> Array:
     return z * DISTANCES[:, None]
 
 
-def check(log_density: Callable[[Array], Array], probes: Probes, discrete: Array, rng: np.random.Generator) -> Outcome:
+def check(
+    log_density: Callable[[Array], Array], probes: Checkpoints, discrete: Array, rng: np.random.Generator
+) -> Confirmation:
     points = probes.points.reshape(-1, probes.points.shape[-1])
     nudged = np.where(discrete, points, points * (1 + NUDGE * rng.standard_normal(points.shape)))
     found, again = log_density(np.vstack([points, nudged])).reshape(2, *probes.expected.shape)
@@ -46,4 +48,4 @@ def check(log_density: Callable[[Array], Array], probes: Probes, discrete: Array
     tolerance = LEAST_TOLERANCE + SUM_ROUNDING * np.abs(probes.expected) + SHAPE_ERROR * probes.depth
     tolerance = tolerance + NOISE_FACTOR * (noise + probes.rounding * (1 + probes.depth))
     errors = np.abs(found - probes.expected)
-    return Outcome(bool(np.all(errors <= tolerance)), float(errors[:, :2].max()), float(tolerance[:, :2].max()))
+    return Confirmation(bool(np.all(errors <= tolerance)), float(errors[:, :2].max()), float(tolerance[:, :2].max()))

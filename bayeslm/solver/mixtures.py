@@ -4,17 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslm.analytic.integration import Quadrature
 from bayeslm.errors import FitError
 from bayeslm.numerics import Array
-from bayeslm.solver.families import Columns
-
-if TYPE_CHECKING:
-    from scipy.stats._distn_infrastructure import rv_frozen
+from bayeslm.numerics.types import Frozen
+from bayeslm.solver.standard import StandardArray
 
 MOST_REFINEMENTS = 14  # each halves the panels that are too wide
 BULK = 1e-4  # of the largest weight: the nodes that set a scale, whatever the tails do
@@ -23,7 +21,7 @@ ROUGHLY_WEIGHTLESS = 1e-5
 NEWTON_TOLERANCE = 3e-5  # relative, in probability; the step that follows squares it
 
 
-class Moments(NamedTuple):
+class MeanAndSd(NamedTuple):
     """Of r entries. The mean and sd are inf or nan where there are none."""
 
     mean: Array
@@ -31,12 +29,12 @@ class Moments(NamedTuple):
     tails: Array  # moments below this order exist; of a mixture, only 1, 2 and 4 are told apart
 
 
-class Marginals(ABC):
+class Distributions(ABC):
     """The distributions of r entries."""
 
     @property
     @abstractmethod
-    def moments(self) -> Moments: ...
+    def moments(self) -> MeanAndSd: ...
 
     @abstractmethod
     def ppf(self, level: float) -> Array:
@@ -46,23 +44,23 @@ class Marginals(ABC):
     def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
         """Of each entry at its own x (r,)."""
 
-    def column(self, k: int) -> "Marginals":
+    def column(self, k: int) -> "Distributions":
         """Of one entry alone."""
         return self
 
-    def frozen(self) -> "rv_frozen | None":
+    def frozen(self) -> "Frozen | None":
         """The first entry's distribution, if SciPy has it."""
         return None
 
 
 @dataclass(frozen=True, eq=False)
-class Standard(Marginals):
-    columns: Columns  # at a single point
+class ClosedForm(Distributions):
+    columns: StandardArray  # at a single point
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> MeanAndSd:
         mean, variance = self.columns.moments()
-        return Moments(mean[0], np.sqrt(variance[0]), self.columns.tails()[0])
+        return MeanAndSd(mean[0], np.sqrt(variance[0]), self.columns.tails()[0])
 
     def ppf(self, level: float) -> Array:
         return self.columns.ppf(np.array(level))[0]
@@ -71,14 +69,15 @@ class Standard(Marginals):
         cdf, pdf = self.columns.cdf_and_pdf(x)
         return cdf[0], pdf[0]
 
-    def column(self, k: int) -> "Standard":
-        return Standard(self.columns.take((slice(None), slice(k, k + 1))))
+    def column(self, k: int) -> "ClosedForm":
+        return ClosedForm(self.columns.take((slice(None), slice(k, k + 1))))
 
-    def frozen(self) -> "rv_frozen | None":
+    def frozen(self) -> "Frozen | None":
         family, parameters = self.columns.take((0, 0))
         if not parameters[-1] > 0:  # a deterministic that is constant
             return None
-        return family(*parameters[: family.numargs], **dict(zip(["loc", "scale"], parameters[family.numargs :]))) if family.numargs else family(*parameters)
+        shapes, rest = parameters[: family.numargs], parameters[family.numargs :]
+        return family(*shapes, **dict(zip(["loc", "scale"], rest))) if shapes else family(*rest)
 
 
 def _refinements(quadrature: Quadrature, function: list[Array]) -> Iterator[Quadrature]:
@@ -91,7 +90,7 @@ def _refinements(quadrature: Quadrature, function: list[Array]) -> Iterator[Quad
     raise FitError("A marginal distribution varies too sharply with the other unknowns to be integrated. Use draws().")
 
 
-def _moments(quadrature: Quadrature, given: Callable[[Array], tuple[Array, Array, Array]]) -> Moments:
+def _moments(quadrature: Quadrature, given: Callable[[Array], tuple[Array, Array, Array]]) -> MeanAndSd:
     """By the law of total variance, from the means, variances and tails (n, r) `given` the nodes."""
     watched: list[Array] = []
     for rule in _refinements(quadrature, watched):
@@ -108,18 +107,18 @@ def _moments(quadrature: Quadrature, given: Callable[[Array], tuple[Array, Array
         watched.append(np.hstack([shifts / np.fmax(size, 1), squares / np.fmax(square, 1)]))
     tails = np.minimum(tails, np.select(np.isinf([size, square, fourth]), [1, 2, 4], np.inf))
     mean = np.where(tails > 1, centre + np.sqrt(unit) * shift, np.where(shift == np.inf, np.inf, np.nan))
-    return Moments(mean, np.where(tails > 2, np.sqrt(unit * (square - shift**2)), np.inf), tails)
+    return MeanAndSd(mean, np.where(tails > 2, np.sqrt(unit * (square - shift**2)), np.inf), tails)
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Marginals):
+class Averaged(Distributions):
     """Standard distributions `given` the numerical unknowns (n, 1 or 2), averaged over these."""
 
     quadrature: Quadrature
-    given: Callable[[Array], Columns]
+    given: Callable[[Array], StandardArray]
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> MeanAndSd:
         def given(points: Array) -> tuple[Array, Array, Array]:
             columns = self.given(points)
             return *columns.moments(), columns.tails()
@@ -160,11 +159,13 @@ class Mixture(Marginals):
             watched.append(each)
         return cdf, pdf
 
-    def column(self, k: int) -> "Mixture":
-        return Mixture(self.quadrature, lambda points: self.given(points).take((slice(None), slice(k, k + 1))))
+    def column(self, k: int) -> "Averaged":
+        return Averaged(self.quadrature, lambda points: self.given(points).take((slice(None), slice(k, k + 1))))
 
 
-def _solved(at: Callable[[Array], tuple[Array, Array, Array]], level: float, x: Array, width: Array) -> tuple[Array, Array]:
+def _solved(
+    at: Callable[[Array], tuple[Array, Array, Array]], level: float, x: Array, width: Array
+) -> tuple[Array, Array]:
     """The quantiles (r,), and each node's cdf there. Until there is a bracket, a step is at most a growing `width`."""
     low, high, reach = np.full(len(x), -np.inf), np.full(len(x), np.inf), np.maximum(width, 1e-300)
     for _ in range(2000):
@@ -183,13 +184,13 @@ def _solved(at: Callable[[Array], tuple[Array, Array, Array]], level: float, x: 
 
 
 @dataclass(frozen=True, eq=False)
-class OnAxis(Marginals):
+class OnAxis(Distributions):
     """A quadrature's first unknown."""
 
     quadrature: Quadrature
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> MeanAndSd:
         return _moments_of(self.quadrature, lambda x: x)
 
     def ppf(self, level: float) -> Array:
@@ -199,7 +200,7 @@ class OnAxis(Marginals):
         return self.quadrature.cdf_and_pdf(x)
 
 
-def _moments_of(quadrature: Quadrature, function: Callable[[Array], Array]) -> Moments:
+def _moments_of(quadrature: Quadrature, function: Callable[[Array], Array]) -> MeanAndSd:
     def given(points: Array) -> tuple[Array, Array, Array]:
         values = function(points[:, 0])[:, None]
         return values, np.zeros(values.shape), np.full(values.shape, np.inf)
@@ -208,7 +209,7 @@ def _moments_of(quadrature: Quadrature, function: Callable[[Array], Array]) -> M
 
 
 @dataclass(frozen=True, eq=False)
-class Monotone(Marginals):
+class Monotone(Distributions):
     """A function of a quadrature's first unknown, which is continuous, that only rises or only falls."""
 
     quadrature: Quadrature
@@ -217,7 +218,7 @@ class Monotone(Marginals):
     rises: bool
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> MeanAndSd:
         return _moments_of(self.quadrature, self.function)
 
     def ppf(self, level: float) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayeslm.numerics import Array, expit
-from bayeslm.solver.families import Columns
+from bayeslm.solver.standard import StandardArray
 
 # The parameters of each entry, given each of m points; a method's `x` is (m, r, entries) and its result (m, r).
 type Parameters = tuple[Array, ...]
@@ -24,7 +24,7 @@ NEAREST_END = 1e-9
 EPSILON = float(np.finfo(float).eps)
 
 
-class Fit(NamedTuple):
+class PairFit(NamedTuple):
     parameters: Parameters
     rounding: Array  # (m,): the error that their rounding leaves in a log density
 
@@ -45,7 +45,7 @@ class Pair(ABC):
     @abstractmethod
     def _parameters(self, intercept: Array, slope: Array) -> Parameters: ...
 
-    def fit(self, gradients: Array) -> Fit:
+    def fit(self, gradients: Array) -> PairFit:
         """From the gradients (m, 2, entries) at the probes."""
         factor, t = self._line(self.probes())
         low, high = np.moveaxis(gradients * factor, 1, 0)
@@ -53,7 +53,7 @@ class Pair(ABC):
         parameters = self._parameters(low - slope * t[0], slope)
         # Each shape has an absolute error, and its logarithm enters the normalising constant.
         smallest = np.minimum(np.abs(self._least_shape(parameters)), 1)
-        return Fit(parameters, 4 * EPSILON * ((1 + np.abs(low) + np.abs(high)) / smallest).sum(axis=1))
+        return PairFit(parameters, 4 * EPSILON * ((1 + np.abs(low) + np.abs(high)) / smallest).sum(axis=1))
 
     def _least_shape(self, parameters: Parameters) -> Array:
         return parameters[0]
@@ -78,7 +78,7 @@ class Pair(ABC):
         """(m, entries); nan if the density is flat or unbounded."""
 
     @abstractmethod
-    def marginals(self, parameters: Parameters) -> Columns: ...
+    def marginals(self, parameters: Parameters) -> StandardArray: ...
 
 
 def _each_draw(parameters: Parameters) -> list[Array]:
@@ -89,7 +89,7 @@ def _size(parameters: Parameters, count: int) -> tuple[int, int, int]:
     return len(parameters[0]), count, parameters[0].shape[1]
 
 
-class Beta(Pair):
+class BetaPair(Pair):
     def probes(self) -> Array:
         return np.outer([0.25, 0.75], np.ones(len(self.entries)))
 
@@ -117,12 +117,12 @@ class Beta(Pair):
     def mode(self, parameters: Parameters) -> Array:
         return _simplex_mode(np.stack(parameters, axis=-1))[..., 0]
 
-    def marginals(self, parameters: Parameters) -> Columns:
-        return Columns(stats.beta, parameters)
+    def marginals(self, parameters: Parameters) -> StandardArray:
+        return StandardArray(stats.beta, parameters)
 
 
 @dataclass(frozen=True, eq=False)
-class Gamma(Pair):
+class GammaPair(Pair):
     """x ** power is Gamma(shape, rate)."""
 
     power: int = 1
@@ -157,12 +157,12 @@ class Gamma(Pair):
         excess = _excess(parameters[0], 1 / self.power)
         return np.where(excess >= 0, (excess / parameters[1]) ** (1 / self.power), np.nan)
 
-    def marginals(self, parameters: Parameters) -> Columns:
+    def marginals(self, parameters: Parameters) -> StandardArray:
         shape, rate = parameters
         scale, zeros = rate ** (-1 / self.power), np.zeros(shape.shape)
         if self.power == -2:
-            return Columns(stats.gengamma, (shape, zeros - 2, zeros, scale))
-        return Columns(stats.gamma if self.power == 1 else stats.invgamma, (shape, zeros, scale))
+            return StandardArray(stats.gengamma, (shape, zeros - 2, zeros, scale))
+        return StandardArray(stats.gamma if self.power == 1 else stats.invgamma, (shape, zeros, scale))
 
 
 def power_of(scaled_slopes: Array, ratio: float) -> Array:
@@ -173,7 +173,7 @@ def power_of(scaled_slopes: Array, ratio: float) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Dirichlet(Pair):
+class DirichletPair(Pair):
     """Each run of `length` entries sums to one."""
 
     length: int
@@ -211,9 +211,11 @@ class Dirichlet(Pair):
     def mode(self, parameters: Parameters) -> Array:
         return _simplex_mode(self._rows(parameters[0])).reshape(parameters[0].shape)
 
-    def marginals(self, parameters: Parameters) -> Columns:
+    def marginals(self, parameters: Parameters) -> StandardArray:
         rows = self._rows(parameters[0])
-        return Columns(stats.beta, (parameters[0], (rows.sum(axis=-1, keepdims=True) - rows).reshape(len(rows), -1)))
+        return StandardArray(
+            stats.beta, (parameters[0], (rows.sum(axis=-1, keepdims=True) - rows).reshape(len(rows), -1))
+        )
 
 
 def _excess(shapes: Array, over: float) -> Array:

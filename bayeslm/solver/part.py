@@ -1,7 +1,7 @@
 """The exact posterior of one independent part: a conjugate distribution, given unknowns that are integrated numerically."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,19 +10,23 @@ from bayeslm.analytic.integration import Axis, Failure, LogDensity, Quadrature, 
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 from bayeslm.solver import identity
-from bayeslm.solver.conditional import Conditional, State
-from bayeslm.solver.families import Columns
-from bayeslm.solver.mixtures import Marginals, Mixture, OnAxis, Standard
+from bayeslm.solver.conditional import Conditional, Given
+from bayeslm.solver.mixtures import Averaged, ClosedForm, Distributions, OnAxis
 from bayeslm.solver.scope import Scope
+from bayeslm.solver.standard import StandardArray
 
-TEMPERING = 0.25  # the identity is tried at nodes drawn by this power of their weights, which reaches far into the tails
+TEMPERING = (
+    0.25  # the identity is tried at nodes drawn by this power of their weights, which reaches far into the tails
+)
+MOST_WORK = 1e11  # cells of arrays, of which NumPy does about a billion a second
+MOST_EVALUATIONS = 2e7  # in one quadrature, which keeps them all
 AGREEMENT = 5e-7  # nats between the two orders of integration
 MODE_STRIDE = 5  # of the nodes in two dimensions, every fifth is enough to start the search for the mode from
 POINT_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class Numerical:
     """The numerical entries that are a quadrature's axes. One entry of a simplex is not among them, but follows."""
 
     scope: Scope
@@ -30,7 +34,7 @@ class Coordinates:
     axes: tuple[int, ...]
 
     @classmethod
-    def of(cls, scope: Scope, entries: Array, first: int | None = None) -> "Coordinates":
+    def of(cls, scope: Scope, entries: Array, first: int | None = None) -> "Numerical":
         order = sorted(entries.tolist(), key=lambda entry: (entry != first, not scope.unknown(entry).discrete))
         following = {scope.simplex(entry)[0]: entry for entry in order if scope.unknown(entry).simplex}.values()
         return cls(scope, entries, tuple(entry for entry in order if entry not in following))
@@ -54,8 +58,16 @@ class Coordinates:
         return log_density
 
     def integrated(self, conditional: Conditional, axes: list[Axis], step: float) -> Quadrature:
+        log_density, left = self.log_density(conditional), min(MOST_WORK / conditional.cost, MOST_EVALUATIONS)
+
+        def rationed(values: Array) -> Array:
+            nonlocal left
+            if (left := left - len(values)) < 0:
+                raise QuadratureError(Failure.ROUGH, 0)
+            return log_density(values)
+
         try:
-            return Quadrature.of(self.log_density(conditional), axes, step)
+            return replace(Quadrature.of(rationed, axes, step), log_density=log_density)
         except QuadratureError as error:
             raise self._refusal(error) from None
 
@@ -76,19 +88,21 @@ class Coordinates:
                     "where it still has mass. Give proper priors, on the scale of the data."
                 )
         return ModelError(
-            f"The density of {names} cannot be integrated exactly: along {name} it has too many jumps or terms, a "
+            f"The density of {names} cannot be integrated exactly: it has too many jumps or terms, a "
             "spike, or a tail that may be improper. Narrow the priors, make a change point discrete, or use pm.sample."
         )
 
 
 def improper(reason: str, names: str) -> ModelError:
-    return ModelError(f"The posterior is improper: {reason}. Give {names} proper priors, or add data that bear on them.")
+    return ModelError(
+        f"The posterior is improper: {reason}. Give {names} proper priors, or add data that bear on them."
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
     conditional: Conditional
-    coordinates: Coordinates
+    numerical: Numerical
     quadrature: Quadrature | None  # if there are numerical entries
     _turned: dict[int, Quadrature] = field(default_factory=dict)
 
@@ -97,19 +111,21 @@ class Part:
         return self.conditional.scope
 
     def points(self, values: Array) -> Array:
-        return self.coordinates.points(self.conditional.base, values)
+        return self.numerical.points(self.conditional.base, values)
 
     @cached_property
-    def central(self) -> State:
+    def central(self) -> Given:
         """At the heaviest node."""
         rule = self.quadrature
-        return self.conditional.given(self.points(np.empty((1, 0)) if rule is None else rule.points[[rule.weights.argmax()]]))
+        return self.conditional.given(
+            self.points(np.empty((1, 0)) if rule is None else rule.points[[rule.weights.argmax()]])
+        )
 
     @property
     def log_evidence(self) -> float:
         return float(self.central.log_marginal[0]) if self.quadrature is None else self.quadrature.log_total
 
-    def probes(self, rng: np.random.Generator) -> identity.Probes:
+    def probes(self, rng: np.random.Generator) -> identity.Checkpoints:
         """Points from the bulk to the far tails, with the joint log density that this posterior and its evidence imply."""
         if self.quadrature is None:
             return probes(self.central, rng)
@@ -148,11 +164,11 @@ class Part:
     def along(self, entry: int) -> Quadrature:
         """A quadrature whose first unknown is this numerical entry. Its total must confirm that of the first one."""
         assert self.quadrature is not None
-        if entry == self.coordinates.axes[0]:
+        if entry == self.numerical.axes[0]:
             return self.quadrature
         if entry not in self._turned:
-            turned = Coordinates.of(self.scope, self.coordinates.entries, entry)
-            known = dict(zip(self.coordinates.axes, self.quadrature.axes))
+            turned = Numerical.of(self.scope, self.numerical.entries, entry)
+            known = dict(zip(self.numerical.axes, self.quadrature.axes))
             axes = [known.get(each) or self.scope.axis(each) for each in turned.axes]
             found = turned.integrated(self.conditional, axes, self.quadrature.step)
             if not abs(found.log_total - self.quadrature.log_total) < AGREEMENT:
@@ -164,45 +180,45 @@ class Part:
             self._turned[entry] = found
         return self._turned[entry]
 
-    def marginals(self) -> Iterator[tuple[Array, Marginals]]:
+    def marginals(self) -> Iterator[tuple[Array, Distributions]]:
         """Sets of entries that cover the part, with their distributions."""
-        for entry in self.coordinates.entries:
+        for entry in self.numerical.entries:
             yield np.array([entry]), OnAxis(self.along(entry))
         sets = [entries for entries, _ in self.central.marginals()]
         yield from zip(sets, self.averaged(lambda state: [columns for _, columns in state.marginals()]))
 
-    def averaged(self, given: Callable[[State], list[Columns]], rows: int = 1) -> list[Marginals]:
+    def averaged(self, given: Callable[[Given], list[StandardArray]], rows: int = 1) -> list[Distributions]:
         """The marginals of quantities whose distributions are known given the numerical entries."""
         central = given(self.central)
         if self.quadrature is None:
-            return [Standard(columns) for columns in central]
+            return [ClosedForm(columns) for columns in central]
         table = _Table(lambda values: [given(state) for state in self.conditional.batches(self.points(values), rows)])
-        return [Mixture(self.quadrature, partial(table.columns, k)) for k in range(len(central))]
+        return [Averaged(self.quadrature, partial(table.columns, k)) for k in range(len(central))]
 
 
-def probes(state: State, rng: np.random.Generator) -> identity.Probes:
+def probes(state: Given, rng: np.random.Generator) -> identity.Checkpoints:
     """Around a state at one point, or at one for each direction."""
     z = identity.deviates(state.points.shape[1], rng)
     points, log_q = state.displaced(z.reshape(len(state.points), -1, z.shape[2]))
     centres, at_centre = state.displaced(np.zeros((len(state.points), 1, z.shape[2])))
     rounding = state.rounding + state.conditional.scope.log_density(centres[:, 0])[1]
     values = state.log_marginal[:, None] + log_q, np.abs(at_centre - log_q), rounding[:, None] + 0 * log_q
-    return identity.Probes(points.reshape(z.shape), *(each.reshape(z.shape[:2]) for each in values))
+    return identity.Checkpoints(points.reshape(z.shape), *(each.reshape(z.shape[:2]) for each in values))
 
 
 class _Table:
     """The distributions at each node, kept since every quantile and every finer rule asks for most of them again."""
 
-    def __init__(self, compute: Callable[[Array], list[list[Columns]]]) -> None:
+    def __init__(self, compute: Callable[[Array], list[list[StandardArray]]]) -> None:
         self.compute = compute
         self.keys = np.empty(0, dtype=complex)
-        self.known: list[Columns] = []
+        self.known: list[StandardArray] = []
 
-    def columns(self, k: int, values: Array) -> Columns:
+    def columns(self, k: int, values: Array) -> StandardArray:
         keys = values[:, 0] + 1j * values[:, -1]
         new, first = np.unique(keys, return_index=True)
         if (first := first[~np.isin(new, self.keys)]).size:
             batches = [*filter(None, [self.known]), *self.compute(values[first])]
             order = np.argsort(joined := np.append(self.keys, keys[first]))
-            self.keys, self.known = joined[order], [Columns.stacked(each).take(order) for each in zip(*batches)]
+            self.keys, self.known = joined[order], [StandardArray.stacked(each).take(order) for each in zip(*batches)]
         return self.known[k].take(np.searchsorted(self.keys, keys))

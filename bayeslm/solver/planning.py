@@ -1,4 +1,4 @@
-"""From a factor of the log density to its solved parts: each proposal is tried until one passes the density identity."""
+"""From an independent subgraph of the log density to its solved parts: each proposal is tried until one passes the density identity."""
 
 import numpy as np
 
@@ -8,12 +8,10 @@ from bayeslm.numerics import Array
 from bayeslm.solver import identity
 from bayeslm.solver.conditional import Conditional
 from bayeslm.solver.gaussian import Singular
-from bayeslm.solver.part import Coordinates, Part, improper, probes
+from bayeslm.solver.part import MOST_WORK, Numerical, Part, improper, probes
 from bayeslm.solver.recognition import Recogniser
 from bayeslm.solver.scope import Scope
 
-# Work is counted in cells of arrays, of which NumPy does about a billion a second.
-MOST_WORK = 3e11
 SCAN_WORK = 3e7  # spent on the scan for modes, if that buys a finer one than the coarsest
 FINEST_STEP, COARSEST_STEP = 0.005, 0.4
 SCAN_POINTS = 18  # along one axis, times the step
@@ -24,35 +22,35 @@ NODES = 200  # along a continuous axis, as a rule
 def solved(scope: Scope, rng: np.random.Generator) -> list[Part]:
     """Numerical integration is dear, so a part is divided before two of its unknowns are given to that."""
     recogniser, parts = Recogniser(scope, rng), None
-    for numerical in recogniser.choices():
-        if len(numerical) > 1 and len(parts := parts or scope.divided(rng)) > 1:
+    for chosen in recogniser.choices():
+        if len(chosen) > 1 and len(parts := parts or scope.divided(rng)) > 1:
             break
-        if (part := _attempt(recogniser, numerical, rng)) is not None:
+        if (part := _attempt(recogniser, chosen, rng)) is not None:
             return [part]
     if len(parts := parts or scope.divided(rng)) == 1:
         raise recogniser.refusal()
-    _check_work(scope, len(parts) * NODES * scope.factor.cost)
+    _check_work(scope, len(parts) * NODES * scope.graph.cost)
     return [part for each in parts for part in solved(each, rng)]
 
 
-def _attempt(recogniser: Recogniser, numerical: Array, rng: np.random.Generator) -> Part | None:
+def _attempt(recogniser: Recogniser, chosen: Array, rng: np.random.Generator) -> Part | None:
     scope = recogniser.scope
-    coordinates = Coordinates.of(scope, numerical)
-    conditional = _prepared(recogniser, coordinates, scope.factor.start, rng)
+    numerical = Numerical.of(scope, chosen)
+    conditional = _prepared(recogniser, numerical, scope.graph.start, rng)
     if conditional is None:
         return None
-    if not numerical.size:
-        return _precise(Part(conditional, coordinates, None))
-    axes = [scope.axis(entry) for entry in coordinates.axes]
+    if not chosen.size:
+        return _precise(Part(conditional, numerical, None))
+    axes = [scope.axis(entry) for entry in numerical.axes]
     step = _step(conditional, axes)
-    axes = centred(coordinates.log_density(conditional), axes, step)
+    axes = centred(numerical.log_density(conditional), axes, step)
     centre = np.array([[axis.start if axis.centre is None else axis.centre for axis in axes]])
-    conditional = _prepared(recogniser, coordinates, coordinates.points(scope.factor.start, centre)[0], rng)
+    conditional = _prepared(recogniser, numerical, numerical.points(scope.graph.start, centre)[0], rng)
     if conditional is None:
         return None
-    part = Part(conditional, coordinates, coordinates.integrated(conditional, axes, step))
+    part = Part(conditional, numerical, numerical.integrated(conditional, axes, step))
     if not conditional.entries.size:
-        for entry in numerical:  # cheap here, and the best guard against a missed mode
+        for entry in chosen:  # cheap here, and the best guard against a missed mode
             part.along(entry)
     return _precise(part) if _holds(scope, part.probes(rng), rng) else None
 
@@ -67,32 +65,32 @@ def _precise(part: Part) -> Part:
 
 
 def _prepared(
-    recogniser: Recogniser, coordinates: Coordinates, point: Array, rng: np.random.Generator
+    recogniser: Recogniser, numerical: Numerical, point: Array, rng: np.random.Generator
 ) -> Conditional | None:
     """The conjugate entries' distribution, if it passes the identity at this point and at one nearby."""
-    scope, axes = recogniser.scope, list(coordinates.axes)
-    if len(coordinates.entries) == len(scope.entries):
+    scope, axes = recogniser.scope, list(numerical.axes)
+    if len(numerical.entries) == len(scope.entries):
         return Conditional(scope, point)
     values = [point[axes], scope.jittered(point, np.array(axes), rng)[axes]] if axes else [point[axes]]
     try:
-        conditional = recogniser.conditional(coordinates.entries, coordinates.points(point, np.array(values)))
+        conditional = recogniser.conditional(numerical.entries, numerical.points(point, np.array(values)))
     except Singular as error:
         names = scope.listing(error.entries)
         raise improper(f"neither the priors nor the data pin down {names}", names) from None
     if conditional is None:
         return None
-    states = [conditional.given(coordinates.points(conditional.base, each[None])) for each in values]
+    states = [conditional.given(numerical.points(conditional.base, each[None])) for each in values]
     usable = [state for state in states if np.isfinite(state.log_marginal[0])]
     return conditional if usable and all(_holds(scope, probes(state, rng), rng) for state in usable) else None
 
 
-def _holds(scope: Scope, points: identity.Probes, rng: np.random.Generator) -> bool:
-    return identity.check(lambda x: scope.log_density(x)[0], points, scope.factor.discrete, rng).holds
+def _holds(scope: Scope, points: identity.Checkpoints, rng: np.random.Generator) -> bool:
+    return identity.check(lambda x: scope.log_density(x)[0], points, scope.graph.discrete, rng).holds
 
 
 def _step(conditional: Conditional, axes: list[Axis]) -> float:
     """The spacing of the scan for modes: as fine as its share of the work allows."""
-    nodes = np.prod([len(axis.scan(COARSEST_STEP)) if axis.discrete else NODES for axis in axes])
+    nodes = np.prod([len(axis.grid(COARSEST_STEP)) if axis.discrete else NODES for axis in axes])
     _check_work(conditional.scope, nodes * conditional.cost)
     affordable = (SCAN_WORK / conditional.cost) ** (1 / len(axes))
     return float(np.clip(SCAN_POINTS / affordable, FINEST_STEP if len(axes) == 1 else 0.1, COARSEST_STEP))

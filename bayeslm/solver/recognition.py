@@ -35,7 +35,7 @@ class Recogniser:
         scope = self.scope
         plain = [own for each, own in scope.variables if not (each.discrete or each.simplex or each.other_constraint)]
         entries = np.concatenate([np.empty(0, dtype=int), *plain])
-        return entries[(scope.bounds[:, entries].T == (low, high)).all(axis=1)]
+        return entries[((low, high) == scope.bounds[:, entries].T).all(axis=1)]
 
     @cached_property
     def real(self) -> Array:
@@ -43,22 +43,22 @@ class Recogniser:
 
     @cached_property
     def _generic_point(self) -> Array:
-        """Starts are often zero, at which a product hides its other factor."""
-        return self.scope.jittered(self.scope.factor.start, self.real[:MOST_GAUSSIAN], self.rng)
+        """Starts are often zero, at which a product hides its other graph."""
+        return self.scope.jittered(self.scope.graph.start, self.real[:MOST_GAUSSIAN], self.rng)
 
     @cached_property
     def pairs(self) -> list[pairs.Pair]:
         """The entries that have a conjugate form while all other variables are held fixed."""
-        scope, start, found = self.scope, self.scope.factor.start, []
+        scope, start, found = self.scope, self.scope.graph.start, []
         positive, unit = self._where(0, np.inf), self._where(0, 1)
         candidates = np.concatenate([positive, unit, *(own for each, own in scope.variables if each.simplex)])
         for unknown, own in scope.variables:
             if unknown.simplex:
-                found.append(pairs.Dirichlet(own, start[own], unknown.shape[-1]))
+                found.append(pairs.DirichletPair(own, start[own], unknown.shape[-1]))
             if (entries := np.intersect1d(own, unit)).size:
                 x = np.outer(FORM_RATIOS / (1 + FORM_RATIOS), np.ones(len(entries)))
                 entries = entries[_is_line(x, x * (1 - x) * self._slopes(entries, x, candidates))]
-                found.append(pairs.Beta(entries, start[entries]))
+                found.append(pairs.BetaPair(entries, start[entries]))
             if (entries := np.intersect1d(own, positive)).size:
                 x = np.outer(POWER_RATIO ** np.arange(-1, 2), start[entries])
                 powers = pairs.power_of(x * self._slopes(entries, x, candidates), POWER_RATIO)
@@ -66,14 +66,14 @@ class Recogniser:
                 fits = _is_line(x**powers, x * self._slopes(entries, x, candidates))
                 for power in np.unique(powers[fits]):
                     some = entries[fits & (powers == power)]
-                    found.append(pairs.Gamma(some, start[some], int(power)))
+                    found.append(pairs.GammaPair(some, start[some], int(power)))
         return [pair for pair in found if pair.entries.size]
 
     def _slopes(self, entries: Array, values: Array, among: Array) -> Array:
         """Of the log density along some entries, when they have these values (p, entries)."""
         point, shifts = self._generic_point.copy(), np.zeros((len(values), len(self._generic_point)))
         point[entries], shifts[:, entries] = 0, values
-        gradient = self.scope.factor.gradient(entries, among)
+        gradient = self.scope.graph.gradient(entries, among)
         return np.full(values.shape, np.nan) if gradient is None else gradient(point[None], shifts)[0]
 
     @cached_property
@@ -89,7 +89,7 @@ class Recogniser:
     def nonlinear(self) -> Array:
         """The real entries that keep the log density from being quadratic in all of them."""
         found = np.empty(0, dtype=int)
-        while culprits := self.scope.factor.degree(np.setdiff1d(self.real, found)).culprits:
+        while culprits := self.scope.graph.degree(np.setdiff1d(self.real, found)).culprits:
             found = np.union1d(found, list(culprits))
         return found
 
@@ -100,7 +100,7 @@ class Recogniser:
             return
         suspects = np.append(self.nonlinear, self._paired)
         sizes = [scope.unknown(entry).size for entry in suspects]
-        reach = scope.factor.term_counts[scope.factor.owner[suspects]]
+        reach = scope.graph.term_counts[scope.graph.owner[suspects]]
         suspects = suspects[np.lexsort((-reach, sizes))][:MOST_SUSPECTS]
         groups = dict.fromkeys(tuple(scope.simplex(k)) for k in suspects if not scope.unknown(k).zero_sum_axes)
         room, found = MOST_NUMERICAL - len(self.unpaired), []
@@ -114,17 +114,17 @@ class Recogniser:
 
     def conditional(self, numerical: Array, points: Array) -> Conditional | None:
         """The other entries' distribution given these, prepared at the first of some points; None if they have none."""
-        scope, factor = self.scope, self.scope.factor
+        scope, graph = self.scope, self.scope.graph
         real, base = np.setdiff1d(self.real, numerical), points[0].copy()
         rest = [_without(pair, numerical) for pair in self.pairs]
         found = Conditional(scope, base, pairs=[pair for pair in rest if pair.entries.size])
         if found.pairs:
-            found = replace(found, pair_gradient=factor.gradient(np.sort(found.entries), self._paired))
+            found = replace(found, pair_gradient=graph.gradient(np.sort(found.entries), self._paired))
             if found.pair_gradient is None:
                 return None
         if not real.size:
             return _with_adapted_pairs(found)
-        if factor.degree(real).order > 2 or (gradient := factor.gradient(real, real)) is None:
+        if graph.degree(real).order > 2 or (gradient := graph.gradient(real, real)) is None:
             return None
         if len(real) > MOST_GAUSSIAN:
             raise ModelError(
@@ -150,7 +150,9 @@ class Recogniser:
         if self.nonlinear.size:
             reasons.append(f"its logarithm is not quadratic in {scope.listing(self.nonlinear)}")
         if self._paired.size and len(self.unpaired) <= MOST_NUMERICAL:
-            reasons.append(f"in {scope.listing(self._paired)} it looks conjugate, but is not so jointly or in the tails")
+            reasons.append(
+                f"in {scope.listing(self._paired)} it looks conjugate, but is not so jointly or in the tails"
+            )
         if not reasons:
             reasons.append(f"the Gaussian that it seems to be in {scope.listing(self.real)} fails the density identity")
         return ModelError(
@@ -174,7 +176,7 @@ def _without(pair: pairs.Pair, entries: Array) -> pairs.Pair:
 
 
 def _with_adapted_pairs(conditional: Conditional) -> Conditional:
-    for _ in range(ADAPTATIONS if any(isinstance(pair, pairs.Gamma) for pair in conditional.pairs) else 0):
+    for _ in range(ADAPTATIONS if any(isinstance(pair, pairs.GammaPair) for pair in conditional.pairs) else 0):
         state, base = conditional.given(conditional.base[None]), conditional.base.copy()
         adapted = [pair.adapted(parameters) for pair, parameters in zip(conditional.pairs, state.at_mean)]
         for pair in adapted:

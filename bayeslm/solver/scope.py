@@ -14,7 +14,7 @@ from bayeslm.errors import listing
 from bayeslm.numerics import Array
 
 if TYPE_CHECKING:
-    from bayeslm.ppl.factors import Factor
+    from bayeslm.ppl.subgraphs import Subgraph
     from bayeslm.ppl.unknowns import Unknown
 
 MOST_DIVIDED = 2000  # entries; each of the parts is evaluated with the whole graph, so the work grows as their square
@@ -23,48 +23,48 @@ TIE_PROBES = 3
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """Some `entries` of a factor's points, and the `elements` of its terms that they bear on: all, if None."""
+    """Some `entries` of a subgraph's points, and the `elements` of its terms that they bear on: all, if None."""
 
-    factor: "Factor"
-    names: Sequence[str]  # of all the factor's entries
+    graph: "Subgraph"
+    names: Sequence[str]  # of all the subgraph's entries
     entries: Array
     elements: Array | None = None
 
     def log_density(self, points: Array) -> tuple[Array, Array]:
         """At points (m, width): the values (m,) and their rounding."""
-        return self.factor.log_density(points, self.elements)
+        return self.graph.log_density(points, self.elements)
 
     def unknown(self, entry: int) -> "Unknown":
-        return self.factor.unknowns[self.factor.owner[entry]]
+        return self.graph.unknowns[self.graph.owner[entry]]
 
     @cached_property
     def variables(self) -> list[tuple["Unknown", Array]]:
         """Each variable that takes part, with those of its entries that do."""
-        owners = self.factor.owner[self.entries]
-        return [(self.factor.unknowns[k], self.entries[owners == k]) for k in np.unique(owners)]
+        owners = self.graph.owner[self.entries]
+        return [(self.graph.unknowns[k], self.entries[owners == k]) for k in np.unique(owners)]
 
     @cached_property
     def bounds(self) -> Array:
         """(2, width)"""
-        return np.hstack([[each.low, each.high] for each in self.factor.unknowns])
+        return np.hstack([[each.low, each.high] for each in self.graph.unknowns])
 
     def axis(self, entry: int) -> Axis:
         low, high = self.bounds[:, entry]
-        return Axis(low, high, self.factor.start[entry], self.unknown(entry).discrete)
+        return Axis(low, high, self.graph.start[entry], self.unknown(entry).discrete)
 
     def simplex(self, entry: int) -> Array:
         """The entries that sum to one with this one, itself included; only itself if there are none."""
         if not (unknown := self.unknown(entry)).simplex:
             return np.array([entry])
-        first, length = self.factor.places[self.factor.owner[entry]][0], unknown.shape[-1]
+        first, length = self.graph.places[self.graph.owner[entry]][0], unknown.shape[-1]
         return first + (entry - first) // length * length + np.arange(length)
 
     def labels(self, entries: Array) -> list[str]:
         """The entries' names, or a variable's own where all of it is among them."""
         labels = []
-        for k in np.unique(self.factor.owner[entries]):
-            own = np.sort(entries[self.factor.owner[entries] == k])
-            unknown = self.factor.unknowns[k]
+        for k in np.unique(self.graph.owner[entries]):
+            own = np.sort(entries[self.graph.owner[entries] == k])
+            unknown = self.graph.unknowns[k]
             labels += [unknown.name] if len(own) == unknown.size else [self.names[entry] for entry in own]
         return labels
 
@@ -85,14 +85,14 @@ class Scope:
 
     def divided(self, rng: np.random.Generator) -> list["Scope"]:
         """The sets of entries that share no element of any term, as those of a vector with a group of rows each."""
-        factor, size = self.factor, len(self.entries)
+        graph, size = self.graph, len(self.entries)
         if self.elements is not None or size > MOST_DIVIDED:
             return [self]
-        bears_on = sparse.csr_array((size, factor.element_count), dtype=bool)
+        bears_on = sparse.csr_array((size, graph.element_count), dtype=bool)
         for _ in range(TIE_PROBES):
-            point = self.jittered(factor.start, self.entries, rng)
-            bears_on += factor.changed(point, self.jittered(point, self.entries, rng) - point)
-        bears_on = factor.with_level_terms(bears_on).astype(int)
+            point = self.jittered(graph.start, self.entries, rng)
+            bears_on += graph.changed(point, self.jittered(point, self.entries, rng) - point)
+        bears_on = graph.with_level_terms(bears_on).astype(int)
         firsts = [self.simplex(entry)[0] for entry in self.entries]
         sums = sparse.csr_array((np.ones(size), (self.entries, firsts)), shape=(size, size))
         count, part_of = connected_components(bears_on @ bears_on.T + sums, directed=False)

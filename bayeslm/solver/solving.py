@@ -3,8 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from bayeslm.contract import USUAL_DRAWS
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Seed, integer_seed
 from bayeslm.solver.solution import Solution
@@ -40,8 +39,7 @@ def solve(model: "pm.Model", *, seed: Seed = None) -> Solution:
     if not model.free_RVs:
         raise ModelError("The model has no unknowns. Leave observed= off the variables whose posterior you want.")
 
-    from bayeslm.solver.joint import Joint
+    from bayeslm.solver.result import Solved
 
     own_seed = integer_seed(seed)
-    with np.errstate(all="ignore"):
-        return Solution(Joint(model), own_seed)
+    return Solution(Solved(model), own_seed, USUAL_DRAWS)

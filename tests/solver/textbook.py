@@ -86,7 +86,9 @@ def exponential_waiting_times():
     rate = pm.Exponential("rate", 2)
     pm.Deterministic("wait", 1 / rate)
     pm.Exponential("y", scale=1 / rate, observed=[0.5, 1.5, 4.0, 2.0])
-    return lambda: Oracle(gamma_ratio(1, 2, 4, 8), {"rate": stats.gamma(5, scale=0.1), "wait": stats.invgamma(5, scale=10)})
+    return lambda: Oracle(
+        gamma_ratio(1, 2, 4, 8), {"rate": stats.gamma(5, scale=0.1), "wait": stats.invgamma(5, scale=10)}
+    )
 
 
 @textbook
@@ -130,14 +132,18 @@ def normal_inverse_gamma_regression():
     beta = pm.MvNormal("beta", np.zeros(2), cov=variance * np.diag([9.0, 4.0]))
     pm.Normal("y", DESIGN @ beta, pt.sqrt(variance), observed=Y)
     log_evidence, beta, a, b = normal_inverse_gamma(DESIGN, Y, np.diag([9.0, 4.0]), 2, 1)
-    return lambda: Oracle(log_evidence, {"variance": stats.invgamma(a, scale=b), "beta[0]": beta[0], "beta[1]": beta[1]})
+    return lambda: Oracle(
+        log_evidence, {"variance": stats.invgamma(a, scale=b), "beta[0]": beta[0], "beta[1]": beta[1]}
+    )
 
 
 @textbook
 def normal_gamma_by_group():
     tau = pm.Gamma("tau", 3, 2, shape=3)
     pm.Normal("y", pm.Normal("mu", 0, tau=0.1 * tau)[GROUP], tau=tau[GROUP], observed=Y)
-    each = [normal_inverse_gamma(np.ones((len(y), 1)), y, 10 * np.eye(1), 3, 2) for y in (Y[GROUP == g] for g in range(3))]
+    each = [
+        normal_inverse_gamma(np.ones((len(y), 1)), y, 10 * np.eye(1), 3, 2) for y in (Y[g == GROUP] for g in range(3))
+    ]
     marginals = {f"mu[{g}]": mu[0] for g, (_, mu, _, _) in enumerate(each)}
     marginals |= {f"tau[{g}]": stats.gamma(a, scale=1 / b) for g, (_, _, a, b) in enumerate(each)}
     return lambda: Oracle(sum(found[0] for found in each), marginals)
@@ -292,7 +298,9 @@ def change_point():
     def oracle():
         constant = poisson_constant(COUNTS) - np.log(60)
         grid = Grid(lambda year: constant + sum(gamma_ratio(1, 1, *side) for side in sides(year)), Counts(1900, 1959))
-        early, late = (grid.mixed(stats.gamma(1 + events, scale=1 / (1 + time))) for events, time in sides(*grid.points))
+        early, late = (
+            grid.mixed(stats.gamma(1 + events, scale=1 / (1 + time))) for events, time in sides(*grid.points)
+        )
         return grid.oracle("switch", early=early, late=late)
 
     return oracle

@@ -2,7 +2,7 @@
 
 from bayeslm.analytic.integration.axis import Axis
 from bayeslm.analytic.integration.nested import Quadrature, QuadratureError
-from bayeslm.analytic.integration.rule import Failure
+from bayeslm.analytic.integration.panels import Failure
 from bayeslm.analytic.integration.search import LogDensity, centred, highest
 
 __all__ = ["Axis", "Failure", "LogDensity", "Quadrature", "QuadratureError", "centred", "highest"]

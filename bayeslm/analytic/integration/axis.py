@@ -85,7 +85,7 @@ class Axis:
             return replace(self, centre=centre, width=float(np.ptp(self.value(np.array([low, high])))) / 4)
         return replace(self, centre=centre, width=min((high - low) / 4, 1.0))
 
-    def scan(self, step: float) -> Array:
+    def grid(self, step: float) -> Array:
         """Sorted values of v at which to look for mass. They are spaced by `step` times their distance from the centre."""
         low, high = self.limits
         if self.discrete and high - low <= ENUMERATED / step**2:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import legendre
 
-from bayeslm.analytic.integration.rule import TO_LEGENDRE, WEIGHTS, Rule
+from bayeslm.analytic.integration.panels import TO_LEGENDRE, WEIGHTS, Panels
 from bayeslm.analytic.marginals import invert
 from bayeslm.numerics import Array
 
@@ -17,7 +17,7 @@ TIE = 1e-12  # a level that a sum of probabilities misses by less than this coun
 class Interpolant:
     """All methods take lines (m,) and levels or coordinates v (m,)."""
 
-    rule: Rule
+    rule: Panels
 
     @cached_property
     def _before(self) -> Array:

@@ -9,9 +9,9 @@ import numpy as np
 
 from bayeslm.analytic.integration.axis import Axis
 from bayeslm.analytic.integration.marginal import Interpolant
-from bayeslm.analytic.integration.rule import ORDER, Failure, Rule
+from bayeslm.analytic.integration.panels import ORDER, Failure, Panels
+from bayeslm.analytic.integration.scan import Integrand, Scan
 from bayeslm.analytic.integration.search import LogDensity, in_coordinates, values
-from bayeslm.analytic.integration.survey import Integrand, Survey
 from bayeslm.numerics import Array
 
 TOLERANCE = 2e-8  # for one panel, as a share of the whole; what results is nearer to 1e-9
@@ -37,23 +37,23 @@ class _InnerLines:
         self.integrand, self.axis, self.step = integrand, axis, step
         self.top = -np.inf  # the largest integral seen
         self.outer = np.empty(0)
-        self.rule: Rule | None = None
+        self.rule: Panels | None = None
 
     def along(self, outer: Array) -> Integrand:
         return lambda line, v: self.integrand(np.column_stack([outer[line], v]))
 
-    def _survey(self, outer: Array) -> Survey:
-        survey = Survey.of(self.along(outer), self.axis, len(outer), self.step)
-        self.top = np.fmax.reduce(survey.log_totals, initial=self.top)
-        return survey
+    def _scan(self, outer: Array) -> Scan:
+        scan = Scan.of(self.along(outer), self.axis, len(outer), self.step)
+        self.top = np.fmax.reduce(scan.log_totals, initial=self.top)
+        return scan
 
     def roughly(self, line: Array, outer: Array) -> Array:
-        return self._survey(outer).log_totals if len(outer) else outer
+        return self._scan(outer).log_totals if len(outer) else outer
 
-    def integrated(self, outer: Array) -> Rule:
-        survey = self._survey(outer)
-        tolerances = np.fmin(INNER_SHARE * TOLERANCE * np.exp(self.top - survey.log_totals), LOOSEST)
-        return Rule.of(survey, self.along(outer), tolerances)
+    def integrated(self, outer: Array) -> Panels:
+        scan = self._scan(outer)
+        tolerances = np.fmin(INNER_SHARE * TOLERANCE * np.exp(self.top - scan.log_totals), LOOSEST)
+        return Panels.of(scan, self.along(outer), tolerances)
 
     def __call__(self, line: Array, outer: Array) -> Array:
         new = np.setdiff1d(outer, self.outer)
@@ -63,7 +63,7 @@ class _InnerLines:
             self.rule = rule if self.rule is None else self.rule.with_lines(rule)
         return self.at(outer).log_totals if len(outer) else outer
 
-    def at(self, outer: Array) -> Rule:
+    def at(self, outer: Array) -> Panels:
         assert self.rule is not None
         order = np.argsort(self.outer)
         return self.rule.take_lines(order[np.searchsorted(self.outer[order], outer)])
@@ -85,8 +85,8 @@ class Quadrature:
     log_density: LogDensity
     axes: Sequence[Axis]
     step: float
-    outer: Rule  # one line, along the first axis
-    inner: Rule | None  # a line along the second axis for each of its nodes
+    outer: Panels  # one line, along the first axis
+    inner: Panels | None  # a line along the second axis for each of its nodes
 
     @classmethod
     @np.errstate(all="ignore")
@@ -95,13 +95,13 @@ class Quadrature:
         integrand, tolerance = in_coordinates(log_density, axes), np.array([TOLERANCE])
         if len(axes) == 1:
             along: Integrand = lambda line, v: integrand(v[:, None])  # noqa: E731
-            outer = Rule.of(Survey.of(along, axes[0], 1, step, for_moments=True), along, tolerance)
+            outer = Panels.of(Scan.of(along, axes[0], 1, step, for_moments=True), along, tolerance)
             return cls(log_density, axes, step, outer, None)._checked()
         lines = _InnerLines(integrand, axes[1], step)
-        survey = Survey.of(lines.roughly, axes[0], 1, step, for_moments=True)
-        if survey.lost[0]:
+        scan = Scan.of(lines.roughly, axes[0], 1, step, for_moments=True)
+        if scan.lost[0]:
             raise QuadratureError(Failure.ENDLESS, 1)
-        outer = Rule.of(survey, lines, tolerance)
+        outer = Panels.of(scan, lines, tolerance)
         return cls(log_density, axes, step, outer, lines.at(outer.v.ravel()) if outer.v.size else None)._checked()
 
     def _checked(self) -> Self:

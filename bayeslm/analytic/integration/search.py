@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayeslm.analytic.integration.axis import Axis
-from bayeslm.analytic.integration.survey import Survey
+from bayeslm.analytic.integration.scan import Scan
 from bayeslm.numerics import Array
 
 # At points (m, unknowns): −inf outside the support, nan where rounding swamps it.
@@ -48,13 +48,13 @@ def _centred_along(log_density: LogDensity, point: Array, k: int, axis: Axis, st
         return log_density(np.where(np.arange(len(point)) == k, x, point))
 
     integrand = in_coordinates(along, [axis])
-    survey = Survey.of(lambda line, v: integrand(v[:, None]), axis, 1, step)
-    peak, last = int(survey.height.argmax()), len(survey.v) - 1
-    if not np.isfinite(survey.height[peak]) or survey.endless[0] or not last:
+    scan = Scan.of(lambda line, v: integrand(v[:, None]), axis, 1, step)
+    peak, last = int(scan.height.argmax()), len(scan.v) - 1
+    if not np.isfinite(scan.height[peak]) or scan.endless[0] or not last:
         return axis
-    lower = np.flatnonzero(survey.depth > TWO_SDS)
+    lower = np.flatnonzero(scan.depth > TWO_SDS)
     low, high = lower[lower < peak].max(initial=0), lower[lower > peak].min(initial=last)
-    return axis.around(survey.v[low], survey.v[peak], survey.v[high])
+    return axis.around(scan.v[low], scan.v[peak], scan.v[high])
 
 
 def _feasible(log_density: LogDensity, axes: Sequence[Axis]) -> Array:
@@ -63,8 +63,8 @@ def _feasible(log_density: LogDensity, axes: Sequence[Axis]) -> Array:
     if np.isfinite(log_density(start[None])[0]):
         return start
     step = 0.5
-    while np.prod([len(scan) for scan in [axis.scan(step) for axis in axes]]) < GRID_POINTS and step > 1e-4:
-        grid = np.stack(np.meshgrid(*(axis.scan(step) for axis in axes)), axis=-1).reshape(-1, len(axes))
+    while np.prod([len(axis.grid(step)) for axis in axes]) < GRID_POINTS and step > 1e-4:
+        grid = np.stack(np.meshgrid(*(axis.grid(step) for axis in axes)), axis=-1).reshape(-1, len(axes))
         heights = np.nan_to_num(in_coordinates(log_density, axes)(grid), nan=-np.inf, neginf=-np.inf)
         if np.isfinite(heights.max()):
             return values(axes, grid[[heights.argmax()]])[0]

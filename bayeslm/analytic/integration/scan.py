@@ -29,7 +29,7 @@ HUGE = 1e8  # a log density so large that its fall may be lost to rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Scan:
     """Points (n,), sorted by line and then by coordinate. An interval lies between a point and the next."""
 
     axis: Axis
@@ -40,16 +40,16 @@ class Survey:
 
     @classmethod
     def of(cls, integrand: Integrand, axis: Axis, lines: int, step: float, *, for_moments: bool = False) -> Self:
-        scan = axis.scan(step)
-        line, v = np.repeat(np.arange(lines), len(scan)), np.tile(scan, lines)
-        survey = cls(axis, line, v, integrand(line, v), for_moments)
-        while (coarse := survey._affordable(len(scan))).size:
-            line, left, right = survey.line[coarse], survey.v[coarse], survey.v[coarse + 1]
+        grid = axis.grid(step)
+        line, v = np.repeat(np.arange(lines), len(grid)), np.tile(grid, lines)
+        scan = cls(axis, line, v, integrand(line, v), for_moments)
+        while (coarse := scan._affordable(len(grid))).size:
+            line, left, right = scan.line[coarse], scan.v[coarse], scan.v[coarse + 1]
             v = np.floor((left + right) / 2) if axis.discrete else (left + right) / 2
-            new = zip((survey.line, survey.v, survey.raw), (line, v, integrand(line, v)))
+            new = zip((scan.line, scan.v, scan.raw), (line, v, integrand(line, v)))
             line, v, raw = (np.insert(old, coarse + 1, added) for old, added in new)
-            survey = cls(axis, line, v, raw, for_moments)
-        return survey
+            scan = cls(axis, line, v, raw, for_moments)
+        return scan
 
     @cached_property
     def height(self) -> Array:
@@ -94,7 +94,9 @@ class Survey:
     def _affordable(self, scanned: int) -> Array:
         coarse = self._coarse
         spent = np.diff(self.starts, append=len(self.v))[self.line[coarse]]
-        return coarse[spent < np.where(self._is_major(coarse), MOST_POINTS, MINOR_POINTS * max(scanned, FEWEST_SCANNED))]
+        return coarse[
+            spent < np.where(self._is_major(coarse), MOST_POINTS, MINOR_POINTS * max(scanned, FEWEST_SCANNED))
+        ]
 
     @property
     def unfinished(self) -> Array:

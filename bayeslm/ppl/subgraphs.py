@@ -1,10 +1,9 @@
-"""A PyMC model's log density as a sum over independent factors, each evaluated and differentiated in batches."""
+"""A PyMC model's log density as a sum of independent subgraphs, each evaluated and differentiated in batches."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import replace_rvs_by_values
@@ -40,7 +39,7 @@ EPSILON = float(np.finfo(float).eps)
 _inline = dfs_rewriter(node_rewriter([OpFromGraph])(lambda fgraph, node: inline_ofg_node(node)))
 
 
-class Factor:
+class Subgraph:
     """Some unknowns, and all terms of the log density in which they appear. A point is their entries, end to end."""
 
     def __init__(
@@ -243,21 +242,29 @@ def _start(density):
 
 
 def _terms(density):
-    from pymc.logprob import conditional_logp
     from pymc.distributions import transforms
+    from pymc.logprob import conditional_logp
+
     from bayeslm.ppl.density import steps_of
+
     model = density.model
     values, observed = density._graph_inputs()
     terms = list(conditional_logp(values | observed, warn_rvs=False).values())
-    ordered = [rv for rv in model.free_RVs if any(isinstance(s, transforms.Ordered) for s in steps_of(model.rvs_to_transforms[rv]))]
+    ordered = [
+        rv
+        for rv in model.free_RVs
+        if any(isinstance(s, transforms.Ordered) for s in steps_of(model.rvs_to_transforms[rv]))
+    ]
     walls = [pt.switch(pt.isnan(density._transformed(rv)), -np.inf, 0.0) for rv in ordered]
-    return list(values.values()), terms + replace_rvs_by_values([*model.potentials, *walls], rvs_to_values=values | observed)
+    return list(values.values()), terms + replace_rvs_by_values(
+        [*model.potentials, *walls], rvs_to_values=values | observed
+    )
 
 
-def factorise(density: Density) -> tuple[list[Factor], Factor]:
-    """The independent factors of a model, and the whole of it, which alone holds every deterministic.
+def split(density: Density) -> tuple[list[Subgraph], Subgraph]:
+    """The independent subgraphs of a model, and the whole of it, which alone holds every deterministic.
 
-    Values of `pm.Data` are copied, so that later changes to the model leave the factors as they are.
+    Values of `pm.Data` are copied, so that later changes to the model leave the subgraphs as they are.
     """
     model, start = density.model, _start(density)
     inputs, terms = _terms(density)
@@ -265,7 +272,9 @@ def factorise(density: Density) -> tuple[list[Factor], Factor]:
     graph = [each for term in terms for each in _summands(term)]
     count = len(graph)
     graph += replace_rvs_by_values(model.deterministics, rvs_to_values=stand_ins)
-    data = [each for each in ancestors(graph) if isinstance(each, SharedVariable) and isinstance(each, pt.TensorVariable)]
+    data = [
+        each for each in ancestors(graph) if isinstance(each, SharedVariable) and isinstance(each, pt.TensorVariable)
+    ]
     frozen = {each: pt.constant(each.get_value(), dtype=each.dtype) for each in data}
     graph = graph_replace(graph, frozen) if frozen else graph
     graph = rewrite_graph(graph, include=("canonicalize", "stabilize"), custom_rewrite=_inline, clone=True)
@@ -275,11 +284,11 @@ def factorise(density: Density) -> tuple[list[Factor], Factor]:
     incidence = sparse.csr_array(in_terms, dtype=int)
     parts, part_of = connected_components(incidence.T @ incidence, directed=False)
     part_of_term = part_of[in_terms.argmax(axis=1)]  # a constant goes with the first unknown
-    factors = []
+    found = []
     for part in range(parts):
         own = np.flatnonzero(part_of == part)
-        factors.append(
-            Factor(
+        found.append(
+            Subgraph(
                 [unknowns[k] for k in own],
                 [inputs[k] for k in own],
                 [term for term, each in zip(terms, part_of_term) if each == part] or [pt.constant(0.0)],
@@ -287,4 +296,4 @@ def factorise(density: Density) -> tuple[list[Factor], Factor]:
                 start,
             )
         )
-    return factors, Factor(unknowns, inputs, terms, named, start)
+    return found, Subgraph(unknowns, inputs, terms, named, start)

@@ -9,16 +9,16 @@ from scipy import special, stats
 from bayeslm.numerics import LOG_2PI, Array
 
 
-class Columns(NamedTuple):
+class StandardArray(NamedTuple):
     family: stats.rv_continuous
     parameters: tuple[Array, ...]  # each (m, r)
 
     @classmethod
-    def stacked(cls, batches: Sequence["Columns"]) -> "Columns":
+    def stacked(cls, batches: Sequence["StandardArray"]) -> "StandardArray":
         return cls(batches[0].family, tuple(map(np.vstack, zip(*(each.parameters for each in batches)))))
 
-    def take(self, index: Array | tuple[Array | slice | int, ...]) -> "Columns":
-        return Columns(self.family, tuple(values[index] for values in self.parameters))
+    def take(self, index: Array | tuple[Array | slice | int, ...]) -> "StandardArray":
+        return StandardArray(self.family, tuple(values[index] for values in self.parameters))
 
     def tails(self) -> Array:
         """The order (m, r) below which moments exist."""

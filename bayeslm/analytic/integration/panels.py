@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import roots_jacobi
 
-from bayeslm.analytic.integration.survey import FINEST, MINOR, NEGLIGIBLE, Integrand, Survey
+from bayeslm.analytic.integration.scan import FINEST, MINOR, NEGLIGIBLE, Integrand, Scan
 from bayeslm.numerics import Array
 
 # Lobatto's nodes include a panel's ends, so that no jump can hide between two panels.
@@ -35,7 +35,7 @@ class Failure(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class Panels:
     """Panels (p,), sorted by line and then by coordinate. A term of a sum is a panel with one node."""
 
     failures: Array  # (lines,)
@@ -45,13 +45,14 @@ class Rule:
     tailed: Array  # (p, 2): whether mass goes on beyond the panel's left and right end, with no panel to hold it
 
     @classmethod
-    def of(cls, survey: Survey, integrand: Integrand, tolerances: Array) -> "Rule":
+    def of(cls, scan: Scan, integrand: Integrand, tolerances: Array) -> "Panels":
         """Each panel's error is at most its line's tolerance (lines,) times that line's integral."""
         failures = np.select(
-[survey.endless, survey.lost, survey.unfinished], [Failure.ENDLESS, Failure.ROUNDING, Failure.ROUGH])
-        if survey.axis.discrete:
-            return _sums(survey, integrand, failures)
-        rule = _first_panels(survey, integrand, failures)
+            [scan.endless, scan.lost, scan.unfinished], [Failure.ENDLESS, Failure.ROUNDING, Failure.ROUGH]
+        )
+        if scan.axis.discrete:
+            return _sums(scan, integrand, failures)
+        rule = _first_panels(scan, integrand, failures)
         while (rough := rule._improvable(rule.errors() > tolerances[rule.line])).any():
             rule = rule.halved(rough, integrand)
         return rule.failing(rule.errors() > SLACK * tolerances[rule.line], Failure.ROUGH)
@@ -173,7 +174,7 @@ class Rule:
         hit = np.isin(np.arange(self.lines), self.line[panels]) & (self.failures == Failure.NONE)
         return replace(self, failures=np.where(hit, failure, self.failures))
 
-    def halved(self, panels: Array, integrand: Integrand) -> "Rule":
+    def halved(self, panels: Array, integrand: Integrand) -> "Panels":
         """With the flagged panels (p,) split in two."""
         if self.discrete or not panels.any():
             return self
@@ -189,21 +190,23 @@ class Rule:
         both = _stacked([self.take_panels(np.flatnonzero(~panels)), halves], halves.failures)
         return both.take_panels(np.lexsort((both.v[:, 0], both.line)))
 
-    def take_panels(self, panels: Array) -> "Rule":
-        return Rule(self.failures, self.line[panels], self.v[panels], self.heights[panels], self.tailed[panels])
+    def take_panels(self, panels: Array) -> "Panels":
+        return Panels(self.failures, self.line[panels], self.v[panels], self.heights[panels], self.tailed[panels])
 
-    def take_lines(self, lines: Array) -> "Rule":
+    def take_lines(self, lines: Array) -> "Panels":
         counts = np.diff(self.starts)[lines]
         taken = self.take_panels(_ranges(self.starts[lines], counts))
         return replace(taken, failures=self.failures[lines], line=np.repeat(np.arange(len(lines)), counts))
 
-    def with_lines(self, other: "Rule") -> "Rule":
+    def with_lines(self, other: "Panels") -> "Panels":
         later = replace(other, line=other.line + self.lines)
         return _stacked([self, later], np.append(self.failures, other.failures))
 
 
-def _stacked(rules: list[Rule], failures: Array) -> Rule:
-    return Rule(failures, *(np.concatenate([getattr(rule, each.name) for rule in rules]) for each in fields(Rule)[1:]))
+def _stacked(rules: list[Panels], failures: Array) -> Panels:
+    return Panels(
+        failures, *(np.concatenate([getattr(rule, each.name) for rule in rules]) for each in fields(Panels)[1:])
+    )
 
 
 def _ranges(starts: Array, counts: Array) -> Array:
@@ -211,54 +214,56 @@ def _ranges(starts: Array, counts: Array) -> Array:
     return np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
 
-def _panels(integrand: Integrand, failures: Array, line: Array, ends: Array, tailed: Array, retreats: int = 3) -> Rule:
+def _panels(
+    integrand: Integrand, failures: Array, line: Array, ends: Array, tailed: Array, retreats: int = 3
+) -> Panels:
     """Panels between `ends` (p, 2)."""
     v = ends.mean(axis=1, keepdims=True) + np.diff(ends) / 2 * NODES
     v[:, [0, -1]] = ends
     heights = integrand(np.repeat(line, ORDER), v.ravel()).reshape(v.shape)
     lost = np.isnan(heights)
-    # Rounding sets in raggedly, so a line's last panel may have to end sooner than the survey thought.
+    # Rounding sets in raggedly, so a line's last panel may have to end sooner than the scan thought.
     for side, nodes, flags in ((0, v[:, ::-1], lost[:, ::-1]), (1, v, lost)):
         first = flags.argmax(axis=1)
         if retreats and (short := np.flatnonzero(tailed[:, side] & (first > 1))).size:
             ends = ends.copy()
             ends[short, side] = nodes[short, first[short] - 1]
             return _panels(integrand, failures, line, ends, tailed, retreats - 1)
-    rule = Rule(failures, line, v, np.where(lost, -np.inf, heights), tailed)
+    rule = Panels(failures, line, v, np.where(lost, -np.inf, heights), tailed)
     return rule.failing(lost.any(axis=1), Failure.ROUNDING)
 
 
-def _first_panels(survey: Survey, integrand: Integrand, failures: Array) -> Rule:
-    finite = np.isfinite(survey.raw)
-    kept = np.pad(survey.live & finite[:-1] & finite[1:] & ~failures[survey.line[1:]].astype(bool), 1)
+def _first_panels(scan: Scan, integrand: Integrand, failures: Array) -> Panels:
+    finite = np.isfinite(scan.raw)
+    kept = np.pad(scan.live & finite[:-1] & finite[1:] & ~failures[scan.line[1:]].astype(bool), 1)
     opens, closes = kept[1:] & ~kept[:-1], kept[:-1] & ~kept[1:]
-    high = np.pad(survey.depth < CONTOUR, 1)
+    high = np.pad(scan.depth < CONTOUR, 1)
     cuts = ~high[1:-1] & (high[:-2] | high[2:])
-    cuts[survey.peaks] |= survey.depth[survey.peaks] < MINOR
+    cuts[scan.peaks] |= scan.depth[scan.peaks] < MINOR
     cuts &= kept[1:] & kept[:-1]
     points = np.column_stack([np.flatnonzero(opens | cuts), np.flatnonzero(closes | cuts)])
-    line = survey.line[points[:, 0]]
+    line = scan.line[points[:, 0]]
     outermost = np.column_stack([np.diff(line, prepend=-1), np.diff(line, append=-1)]) != 0
-    walled = np.column_stack([survey.is_wall(points[:, 0], -1), survey.is_wall(points[:, 1], 1)])
-    rule = _panels(integrand, failures, line, survey.v[points], outermost & ~walled)
-    broken = np.column_stack([opens[points[:, 0]], closes[points[:, 1]]]) & (survey.depth[points] < NEGLIGIBLE)
+    walled = np.column_stack([scan.is_wall(points[:, 0], -1), scan.is_wall(points[:, 1], 1)])
+    rule = _panels(integrand, failures, line, scan.v[points], outermost & ~walled)
+    broken = np.column_stack([opens[points[:, 0]], closes[points[:, 1]]]) & (scan.depth[points] < NEGLIGIBLE)
     return rule.failing((broken & ~outermost & ~walled).any(axis=1), Failure.ROUNDING)
 
 
-def _sums(survey: Survey, integrand: Integrand, failures: Array) -> Rule:
+def _sums(scan: Scan, integrand: Integrand, failures: Array) -> Panels:
     """Every count in the live intervals."""
-    gaps = np.flatnonzero(survey.live)
-    counts = (survey.v[gaps + 1] - survey.v[gaps] - 1).astype(int)
+    gaps = np.flatnonzero(scan.live)
+    counts = (scan.v[gaps + 1] - scan.v[gaps] - 1).astype(int)
     if counts.sum() > MOST_TERMS:
         failures, counts = np.full(len(failures), Failure.ROUGH), 0 * counts
-    seen = survey.depth < NEGLIGIBLE
-    line = np.append(survey.line[seen], np.repeat(survey.line[gaps], counts))
-    v = np.append(survey.v[seen], _ranges(survey.v[gaps] + 1, counts))
+    seen = scan.depth < NEGLIGIBLE
+    line = np.append(scan.line[seen], np.repeat(scan.line[gaps], counts))
+    v = np.append(scan.v[seen], _ranges(scan.v[gaps] + 1, counts))
     order = np.lexsort((v, line))
     heights = integrand(line[order], v[order])[:, None]
     lost = np.isnan(heights)
     # With no neighbours to continue from, a term that cannot be computed may have any size.
-    if np.isfinite([survey.axis.low, survey.axis.high]).all():
-        failures = np.where(np.logical_or.reduceat(np.isnan(survey.raw), survey.starts), Failure.ENDLESS, failures)
-    rule = Rule(failures, line[order], v[order, None], np.where(lost, -np.inf, heights), np.zeros((len(v), 2), bool))
+    if np.isfinite([scan.axis.low, scan.axis.high]).all():
+        failures = np.where(np.logical_or.reduceat(np.isnan(scan.raw), scan.starts), Failure.ENDLESS, failures)
+    rule = Panels(failures, line[order], v[order, None], np.where(lost, -np.inf, heights), np.zeros((len(v), 2), bool))
     return rule.failing(lost[:, 0], Failure.ROUNDING)
