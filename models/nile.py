@@ -1,6 +1,6 @@
 """When the Nile's annual flow at Aswan fell: a hand-written change point, which `solve` answers exactly.
 
-Data: Cobb (1978), in the public domain, from statsmodels.
+Data: Cobb (1978), public domain, through statsmodels.
 """
 
 import pymc as pm

@@ -33,7 +33,7 @@ CONSTANT = Degree(0, frozenset())
 def degrees(
     nodes: Sequence[Apply], sources: Mapping[Variable, frozenset[int]], chosen: frozenset[int]
 ) -> dict[Variable, Degree]:
-    """Of each value that depends on the `chosen` entries. The `sources` are inputs or pieces of them, with their entries."""
+    """Of each value that depends on the `chosen` entries. `sources` has the entries of inputs and their pieces."""
     found = {variable: Degree(1, entries & chosen) for variable, entries in sources.items() if entries & chosen}
     for node in nodes:
         if node.outputs[0] in sources or isinstance(node.op, Shape | Shape_i):

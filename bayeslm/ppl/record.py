@@ -20,8 +20,10 @@ class ModelRecord(NamedTuple):
     @classmethod
     def of(cls, model: pm.Model) -> Self:
         flat = [rv for rv in model.free_RVs if getattr(rv.owner.op, "name", None) in ("flat", "half_flat")]
+        coords, dims = coords_and_dims_for_inferencedata(model)
         return cls(
-            *coords_and_dims_for_inferencedata(model),
+            coords,
+            dims,
             {variable.name: variable.dtype for variable in (*model.free_RVs, *model.deterministics)},
             {name: np.array(values) for name, values in find_observations(model).items()},
             [variable.name for variable in (*flat, *model.potentials)],

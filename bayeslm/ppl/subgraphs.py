@@ -122,7 +122,8 @@ class Subgraph:
             if elements is not None:
                 ends = np.cumsum([len(term) for term in terms])
                 terms = [term[flags] for term, flags in zip(terms, np.split(elements, ends[:-1]))]
-            return _end_to_end(sum(term.sum(axis=0, keepdims=True) for term in terms), log_gammas, exponents)
+            total = sum((term.sum(axis=0, keepdims=True) for term in terms), np.zeros((1, 1, 1)))
+            return _end_to_end(total, log_gammas, exponents)
 
         total, log_gammas, exponents = self._run(self._density, points, None, read)[:, 0].T
         rounding = np.where(np.isfinite(total), EPSILON * log_gammas, np.where(exponents > OVERFLOW, np.inf, 0))

@@ -40,8 +40,8 @@ class Conditional:
     @cached_property
     def entries(self) -> Array:
         """The Gaussian's, then each pair's."""
-        blocks = [*filter(None, [self.gaussian]), *self.pairs]
-        return np.concatenate([np.empty(0, dtype=int), *(block.entries for block in blocks)])
+        first = np.empty(0, dtype=int) if self.gaussian is None else self.gaussian.entries
+        return np.concatenate([first, *(pair.entries for pair in self.pairs)])
 
     @property
     def cost(self) -> float:
@@ -124,7 +124,7 @@ class Given:
         return np.all([self.rounding < SWAMPED, *flags], axis=0)
 
     def _assembled(self, z: Array, of_pair: Callable[[Pair, Parameters], Array]) -> tuple[Array, Array]:
-        """Points (m, r, width) with the pairs' given values and Gaussian deviates z (m, r, ...), and their log density."""
+        """Points (m, r, width) from the pairs' values and Gaussian deviates z (m, r, ...), and their log density."""
         conditional = self.conditional
         points, log_q = np.repeat(self.points[:, None], z.shape[1], axis=1), np.zeros(z.shape[:2])
         for pair, parameters in zip(conditional.pairs, self.parameters):

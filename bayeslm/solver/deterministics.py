@@ -34,7 +34,7 @@ def _linear(part: Part, name: str, size: int) -> Distributions | None:
     nodes = 1 if part.quadrature is None else len(part.quadrature.weights)
     if nodes * size > MOST_COMPONENTS or nodes * size * gaussian.size > MOST_SLOPES:
         return None
-    directions, scales = np.eye(gaussian.size), [-1]
+    directions, scales = np.eye(gaussian.size), np.array([-1])
     if (scaled_by := part.conditional.scaled_by) is not None:
         scales = np.unique(scaled_by[gaussian.linear(function, part.central.points, directions)[1].any(axis=(0, 2))])
 

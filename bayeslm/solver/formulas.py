@@ -65,8 +65,8 @@ def _gaussian(state: Given) -> Iterator[tuple[str, list[str], str]]:
         own = own[np.argsort(gaussian.entries[own])]
         unit, scales, on_variance, on_sd = 1.0, [], "", ""
         if scale >= 0:
-            name, power = scope.names[scale], conditional.powers[scale]
-            unit, scales = conditional.base[scale] ** power, [name]
+            name, power = scope.names[scale], int(conditional.powers[scale])
+            unit, scales = float(conditional.base[scale]) ** power, [name]
             on_variance = {1: f" / {name}", -1: f" * {name}", -2: f" * {name}²"}[power]
             on_sd = {1: f" / sqrt({name})", -1: f" * sqrt({name})", -2: f" * {name}"}[power]
         mean, sds = _numbers(state.normals.mean[0, own]), _numbers(np.sqrt(unit * variances[own])) + on_sd

@@ -17,7 +17,7 @@ NOISE_FACTOR = 30  # from the measured rounding to the largest that it can make
 
 
 class Checkpoints(NamedTuple):
-    """Points (directions, distances, width), where the log density is expected to have some values, up to a rounding."""
+    """Points (directions, distances, width), and for each the log density that is expected there."""
 
     points: Array
     expected: Array

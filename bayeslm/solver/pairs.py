@@ -112,7 +112,8 @@ class BetaPair(Pair):
         return ((a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - special.betaln(a, b)).sum(axis=2)
 
     def draw(self, parameters: Parameters, count: int, rng: np.random.Generator) -> Array:
-        return rng.beta(*_each_draw(parameters), size=_size(parameters, count))
+        a, b = _each_draw(parameters)
+        return rng.beta(a, b, size=_size(parameters, count))
 
     def mode(self, parameters: Parameters) -> Array:
         return _simplex_mode(np.stack(parameters, axis=-1))[..., 0]

@@ -1,4 +1,4 @@
-"""The exact posterior of one independent part: a conjugate distribution, given unknowns that are integrated numerically."""
+"""The exact posterior of one independent part: conjugate, given unknowns that are integrated numerically."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -126,7 +126,7 @@ class Part:
         return float(self.central.log_marginal[0]) if self.quadrature is None else self.quadrature.log_total
 
     def probes(self, rng: np.random.Generator) -> identity.Checkpoints:
-        """Points from the bulk to the far tails, with the joint log density that this posterior and its evidence imply."""
+        """Points from the bulk to the far tails, with the joint log density that this posterior implies there."""
         if self.quadrature is None:
             return probes(self.central, rng)
         chances = self.quadrature.weights**TEMPERING

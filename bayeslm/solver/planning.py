@@ -1,4 +1,4 @@
-"""From an independent subgraph of the log density to its solved parts: each proposal is tried until one passes the density identity."""
+"""From a piece of the log density to its solved parts: proposals are tried until one passes the density identity."""
 
 import numpy as np
 

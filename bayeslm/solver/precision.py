@@ -16,7 +16,7 @@ BORDERS_TRIED = 12
 
 @dataclass(frozen=True)
 class Sparsity:
-    """Of `size` unknowns the last `border` may be tied to any other, and the rest only to `bandwidth` on either side."""
+    """Of `size` unknowns the last `border` may be tied to any other, the rest only to `bandwidth` on either side."""
 
     size: int
     border: int
@@ -55,7 +55,7 @@ class Sparsity:
         return (self._probe_of == np.arange(self.probes)[:, None]).astype(float)
 
     def unpacked(self, products: Array) -> tuple[Array, Array]:
-        """From products (m, probes, size): the band (m, banded, bandwidth + 1) and the border's rows (m, border, size)."""
+        """From products (m, probes, size): the band (m, banded, bandwidth + 1), and the border (m, border, size)."""
         columns = np.arange(self.banded)[:, None]
         rows = columns + np.arange(self.bandwidth + 1)
         band = products[:, self._probe_of[columns], rows.clip(max=self.banded - 1)] * (rows < self.banded)
@@ -64,7 +64,7 @@ class Sparsity:
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """The Cholesky factors L = [[B, 0], [Wᵀ, C]] of m precision matrices. One that is not definite gets the identity."""
+    """The Cholesky factors L = [[B, 0], [Wᵀ, C]] of m precision matrices. An indefinite one gets the identity."""
 
     band: Array  # B (m, banded, bandwidth + 1): each column from the diagonal down
     cross: Array  # W (m, banded, border)
@@ -107,7 +107,7 @@ class Root:
         return np.hstack([_solve_band(self.band, vectors[:, : self.band.shape[1]] - self.cross @ last, "T"), last])
 
     def variances(self) -> Array:
-        """The diagonal (m, k) of the inverse; within the band by Takahashi's recursion, in time linear in its length."""
+        """The diagonal (m, k) of the inverse; within the band by Takahashi's recursion, in linear time."""
         count, banded, width = self.band.shape
         through_border = _solve_band(self.band, self.cross @ self.inverse.mT, "T")
         own = self.band[:, :, 0] ** -2.0

@@ -49,7 +49,8 @@ class Recogniser:
     @cached_property
     def pairs(self) -> list[pairs.Pair]:
         """The entries that have a conjugate form while all other variables are held fixed."""
-        scope, start, found = self.scope, self.scope.graph.start, []
+        scope, start = self.scope, self.scope.graph.start
+        found: list[pairs.Pair] = []
         positive, unit = self._where(0, np.inf), self._where(0, 1)
         candidates = np.concatenate([positive, unit, *(own for each, own in scope.variables if each.simplex)])
         for unknown, own in scope.variables:
@@ -128,7 +129,7 @@ class Recogniser:
             return None
         if len(real) > MOST_GAUSSIAN:
             raise ModelError(
-                f"{scope.listing(real)} are {len(real):,} Gaussian unknowns, and solve takes at most {MOST_GAUSSIAN:,}. "
+                f"{scope.listing(real)} are {len(real):,} Gaussian unknowns; solve takes at most {MOST_GAUSSIAN:,}. "
                 "Use pm.sample, or a bayeslm model with group terms."
             )
         dense = Gaussian.dense(real, gradient, base[real], self._zero_sum_basis(real))

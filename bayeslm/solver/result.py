@@ -87,7 +87,10 @@ class Solved(Exact):
         self.variables = Layout.of_axes(density.axes(model))
         self.free = Layout(self.variables[name] for name in pymc_density.free)
         self.record = record.ModelRecord.of(model)
-        independent, self._whole = subgraphs.split(pymc_density)
+        try:
+            independent, self._whole = subgraphs.split(pymc_density)
+        except NotImplementedError as error:
+            raise ModelError(f"PyMC has no log density for this model, which solve needs: {error}") from error
         self.parts: list[Part] = []
         for graph in independent:
             if names := Layout(self.free[unknown.name] for unknown in graph.unknowns).names:
@@ -145,8 +148,13 @@ class Solved(Exact):
     def layout(self) -> Layout:
         return Layout([*self.free, *(each for each in self.variables if each.name in self._deterministic_sets)])
 
+    def has_marginal(self, name: str) -> bool:
+        return name in self.free.owner or name in self.layout.owner
+
     def marginals_of(self, names: Sequence[str]) -> SideBySide:
-        return SideBySide(names, [*self._free_sets, *self._deterministic_sets.values()])
+        """The deterministics are looked at only if some are asked for."""
+        derived = [] if set(names) <= self.free.owner.keys() else self._deterministic_sets.values()
+        return SideBySide(names, [*self._free_sets, *derived])
 
     @cached_property
     def marginals(self) -> SideBySide:
@@ -160,9 +168,8 @@ class Solved(Exact):
         return self.distribution(self.layout.names[position]).frozen() or super().marginal(position)
 
     @cached_property
-    def discrete(self) -> Array:
-        """(size,)"""
-        return np.pad(self._whole.discrete, (0, self.layout.size - self.free.size))
+    def discrete(self) -> set[str]:
+        return {name for name, flag in zip(self.free.names, self._whole.discrete) if flag}
 
     @property
     def tails(self) -> Array:
@@ -187,8 +194,11 @@ class Solved(Exact):
         return self.completed(self._joined(lambda k: self.parts[k].mode, (1,)), self.layout)[0]
 
     @np.errstate(all="ignore")
+    def draw_free(self, count: int, rng: np.random.Generator) -> Array:
+        return self._joined(lambda k: self.parts[k].draw(count, rng), (count,))
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.completed(self._joined(lambda k: self.parts[k].draw(count, rng), (count,)), self.layout)
+        return self.completed(self.draw_free(count, rng), self.layout)
 
     @np.errstate(all="ignore")
     def completed(self, free: Array, layout: Layout) -> Array:
@@ -208,5 +218,7 @@ class Solved(Exact):
 
     def _require_continuous(self, weights: Array) -> None:
         """A statement is read with no regard to < or <=."""
-        if names := [self.layout.names[k] for k in np.flatnonzero(self.discrete & weights.any(axis=0))]:
+        if names := [
+            name for name, used in zip(self.layout.names, weights.any(axis=0)) if used and name in self.discrete
+        ]:
             raise ModelError(f"probability is for continuous entries. For {listing(names)}, use marginal() or draws().")

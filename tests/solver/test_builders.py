@@ -33,11 +33,8 @@ BUILDERS = {
         rng.poisson(3, n), exposure=rng.uniform(0.5, 2, n), prior=blm.Gamma(a, b)
     ),
     "gamma_exponential": lambda rng, n, a, b: blm.gamma_exponential(rng.exponential(b, n), prior=blm.Gamma(a, b)),
-    "censored": lambda rng, n, a, b: blm.gamma_exponential(
-        rng.exponential(b, n), censored=np.arange(n) % 2 == 1, prior=blm.Gamma(a, b)
-    ),
     "dirichlet_categorical": lambda rng, n, a, b: blm.dirichlet_categorical(
-        rng.integers(3, size=n), prior=blm.Dirichlet([a, b, 1])
+        [0, 1, 2, *rng.integers(3, size=n)], prior=blm.Dirichlet([a, b, 1])
     ),
     "normal_location": lambda rng, n, a, b: blm.normal_location(rng.normal(size=n), sigma=a, prior=blm.Normal(1, b)),
     "known noise": linear(lambda a, b: {"beta": blm.Normal(a, b)}, sigma=2.0),

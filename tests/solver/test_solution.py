@@ -150,11 +150,13 @@ def test_normal_inverse_gamma_given_two_further_unknowns():
     with pm.Model() as model:
         sd = pt.sqrt(pm.InverseGamma("variance", 3, 2))
         effect = pm.Normal("effect", 0, sd * pm.Uniform("ratio", 0.2, 3), shape=3)
-        pm.Normal("y", effect[GROUP] + pm.Normal("b", 0, 2 * sd) * (X > pm.DiscreteUniform("cut", 0, 2)), sd, observed=Y)
+        pm.Normal(
+            "y", effect[GROUP] + pm.Normal("b", 0, 2 * sd) * (pm.DiscreteUniform("cut", 0, 2) < X), sd, observed=Y
+        )
 
     @np.vectorize
     def log_density(cut, ratio):
-        shape = np.eye(12) + ratio**2 * np.equal.outer(GROUP, GROUP) + 4 * np.outer(X > cut, X > cut)
+        shape = np.eye(12) + ratio**2 * np.equal.outer(GROUP, GROUP) + 4 * np.outer(cut < X, cut < X)
         return stats.multivariate_t(np.zeros(12), shape * 2 / 3, 6).logpdf(Y) - np.log(3 * 2.8)
 
     assert_matches(model, Grid(log_density, Counts(0, 2), Span((0.2, 3), 30)).oracle("cut", "ratio"))
@@ -192,7 +194,9 @@ def test_a_change_point_means_the_same_by_slices_or_as_a_continuous_time():
 
     def by_slices(rate, y):
         k = pm.DiscreteUniform("k", 1, 59)
-        pm.Potential("y", pm.logp(pm.Poisson.dist(rate[0]), y[:k]).sum() + pm.logp(pm.Poisson.dist(rate[1]), y[k:]).sum())
+        pm.Potential(
+            "y", pm.logp(pm.Poisson.dist(rate[0]), y[:k]).sum() + pm.logp(pm.Poisson.dist(rate[1]), y[k:]).sum()
+        )
 
     def continuous(rate, y):
         pm.Poisson("y", pt.where(np.arange(60) < pm.Uniform("k", 0, 59), rate[0], rate[1]), observed=COUNTS)

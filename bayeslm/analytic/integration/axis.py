@@ -86,7 +86,7 @@ class Axis:
         return replace(self, centre=centre, width=min((high - low) / 4, 1.0))
 
     def grid(self, step: float) -> Array:
-        """Sorted values of v at which to look for mass. They are spaced by `step` times their distance from the centre."""
+        """Sorted values of v at which to look for mass, spaced by `step` times their distance from the centre."""
         low, high = self.limits
         if self.discrete and high - low <= ENUMERATED / step**2:
             return np.arange(low, high + 1)
@@ -101,7 +101,8 @@ class Axis:
             width = min(self.width, 1.0)
             even = logit(np.arange(step / 2, 1, step / 2))
             points = [middle + _spread(step, 2 * REACH, width), even if self._ends == 2 else start + even]
-        return np.unique(np.concatenate([*points, self.limits]).clip(low, high))
+        inside = np.concatenate(points)  # kept a unit from the limits, so that a tail's slope shows there
+        return np.unique(np.append(inside[(inside >= low + 1) & (inside <= high - 1)], self.limits))
 
 
 def _spread(step: float, reach: float, width: float = 1.0) -> Array:

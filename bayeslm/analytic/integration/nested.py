@@ -91,7 +91,7 @@ class Quadrature:
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, log_density: LogDensity, axes: Sequence[Axis], step: float) -> Self:
-        """`step` is the scan's spacing, relative to the distance from an axis's centre. It finds closer modes if smaller."""
+        """`step` is the scan's spacing, relative to the distance from an axis's centre: smaller finds closer modes."""
         integrand, tolerance = in_coordinates(log_density, axes), np.array([TOLERANCE])
         if len(axes) == 1:
             along: Integrand = lambda line, v: integrand(v[:, None])  # noqa: E731
@@ -141,7 +141,7 @@ class Quadrature:
 
     @np.errstate(all="ignore")
     def mean(self, function: Array) -> Array:
-        """The expectations (r,) of a function's values (n, r) at the nodes, scaled to about 1; not finite if it has none."""
+        """The expectations (r,) of values (n, r) at the nodes, on a scale of 1; not finite where there are none."""
         return self.outer.means(self._on_outer_nodes(function))[0]
 
     @np.errstate(all="ignore")

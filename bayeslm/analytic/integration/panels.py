@@ -82,7 +82,7 @@ class Panels:
         return joined
 
     def _slopes(self, logs: Array, node: int = ORDER // 2) -> Array:
-        """How steeply logs (p, nodes, ...) fall towards each panel's two ends, from so many nodes inside: (p, 2, ...)."""
+        """How steeply logs (p, nodes, ...) fall towards a panel's ends (p, 2, ...), from so many nodes inside."""
         distance = (self.v[:, node] - self.v[:, 0]).reshape(-1, *[1] * (logs.ndim - 1))
         return (logs[:, [node, -1 - node]] - logs[:, [0, -1]]) / distance
 
@@ -128,7 +128,7 @@ class Panels:
         return weights
 
     def means(self, values: Array) -> Array:
-        """Each line's average (lines, r) of values (p, nodes, r) on a scale of 1. It is infinite where they outgrow a tail."""
+        """Each line's average (lines, r) of values (p, nodes, r) on a scale of 1; infinite if they outgrow a tail."""
         values = np.where(self.weights[..., None] > 0, values, 0)
         sums = np.einsum("pn,pnr->pr", self.weights, values)
         if (ends := np.flatnonzero(self.tail_masses.any(axis=1))).size:

@@ -146,7 +146,9 @@ class Scan:
             falls = np.diff(self.height[last], axis=0)
             slopes = falls / np.diff(self.v[last], axis=0)
             # Far below the top only a power law counts, since rounding inside a model may make anything else there.
-            counts = (self.depth[ends] < NEGLIGIBLE) | np.isclose(*slopes, rtol=STRAIGHT, atol=STRAIGHT / 10)
+            counts = (self.depth[ends] < NEGLIGIBLE) | np.isclose(
+                slopes[0], slopes[1], rtol=STRAIGHT, atol=STRAIGHT / 10
+            )
             endless[self.line[ends[counts & np.isfinite(falls[0]) & (falls[0] < LEAST_FALL)]]] = True
         return endless
 
