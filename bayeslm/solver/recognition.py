@@ -35,7 +35,7 @@ class Recogniser:
         scope = self.scope
         plain = [own for each, own in scope.variables if not (each.discrete or each.simplex or each.other_constraint)]
         entries = np.concatenate([np.empty(0, dtype=int), *plain])
-        return entries[((low, high) == scope.bounds[:, entries].T).all(axis=1)]
+        return entries[(scope.bounds[0, entries] == low) & (scope.bounds[1, entries] == high)]
 
     @cached_property
     def real(self) -> Array:
