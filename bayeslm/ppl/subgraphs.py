@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.xtensor.type import XTensorVariable, as_xtensor
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -262,6 +263,14 @@ def _terms(density):
     )
 
 
+def _without_dims(inputs: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:
+    """The variables of `pymc.dims` are tensors with named axes. This gives the same graph between plain tensors."""
+    plain = [x.values.type() if isinstance(x, XTensorVariable) else x for x in inputs]
+    named = {x: as_xtensor(tensor, dims=x.dims) for x, tensor in zip(inputs, plain) if tensor is not x}
+    outputs = [each.values if isinstance(each, XTensorVariable) else each for each in outputs]
+    return plain, graph_replace(outputs, named, strict=False) if named else outputs
+
+
 def split(density: Density) -> tuple[list[Subgraph], Subgraph]:
     """The independent subgraphs of a model, and the whole of it, which alone holds every deterministic.
 
@@ -278,7 +287,10 @@ def split(density: Density) -> tuple[list[Subgraph], Subgraph]:
     ]
     frozen = {each: pt.constant(each.get_value(), dtype=each.dtype) for each in data}
     graph = graph_replace(graph, frozen) if frozen else graph
-    graph = rewrite_graph(graph, include=("canonicalize", "stabilize"), custom_rewrite=_inline, clone=True)
+    inputs, graph = _without_dims(inputs, graph)
+    graph = rewrite_graph(
+        graph, include=("lower_xtensor", "canonicalize", "stabilize"), custom_rewrite=_inline, clone=True
+    )
     terms, named = graph[:count], {each.name: value for each, value in zip(model.deterministics, graph[count:])}
     unknowns = [Unknown.of(model, rv, start[rv.name].shape[1:]) for rv in model.free_RVs]
     in_terms, in_named = _uses(terms, inputs), _uses(list(named.values()), inputs)

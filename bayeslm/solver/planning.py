@@ -49,10 +49,11 @@ def _attempt(recogniser: Recogniser, chosen: Array, rng: np.random.Generator) ->
     if conditional is None:
         return None
     part = Part(conditional, numerical, numerical.integrated(conditional, axes, step))
-    if not conditional.entries.size:
-        for entry in chosen:  # cheap here, and the best guard against a missed mode
-            part.along(entry)
-    return _precise(part) if _holds(scope, part.probes(rng), rng) else None
+    if not _holds(scope, part.probes(rng), rng):
+        return None
+    for entry in chosen:  # each order of integration must confirm the first before there is an answer
+        part.along(entry)
+    return _precise(part)
 
 
 def _precise(part: Part) -> Part:

@@ -217,3 +217,41 @@ def test_thousands_of_unknowns():
     solution = blm.solve(model)
     assert solution.mean.to_numpy() == pytest.approx(2)
     assert solution.sd["level[1500]"] ** 2 == pytest.approx((1 + 4 / 0.09) ** -0.5)
+
+
+def test_a_continuous_change_point_with_unknown_noise():
+    with pm.Model() as model:
+        late = np.arange(12) > pm.Uniform("time", 0, 11)
+        pm.Normal("y", pm.Normal("a", 0, 3) + pm.Normal("step", 0, 3) * late, pm.HalfNormal("sigma", 2), observed=Y)
+
+    def parts(sigma, last):
+        design = np.concatenate(np.broadcast_arrays(1.0, np.arange(12)[:, None] > last), axis=2)
+        return design, Y, sigma**2 * np.eye(12), np.zeros(2), 9 * np.eye(2)
+
+    def log_prior(sigma, last):
+        return stats.halfnorm(0, 2).logpdf(sigma) - np.log(11)
+
+    spans = Span((0.2, 20), log=True), Counts(0, 10)
+    assert_matches(model, mixed_gaussian(log_prior, parts, spans, ["sigma"], ["a", "step"]))
+
+
+def test_censored_readings():
+    with pm.Model() as model:
+        normal = pm.Normal.dist(pm.Normal("mu", 0, 3), pm.HalfNormal("sigma", 3))
+        pm.Censored("y", normal, 1, None, observed=Y.clip(1))
+
+    def log_density(mu, sigma):
+        normal = stats.norm(mu, sigma)
+        likelihood = normal.logpdf(Y[Y > 1, None]).sum(axis=0) + (Y <= 1).sum() * normal.logcdf(1)
+        return stats.norm(0, 3).logpdf(mu) + stats.halfnorm(0, 3).logpdf(sigma) + likelihood
+
+    assert_matches(model, Grid(log_density, Span((-15, 0, 5, 15), 60), Span((0.5, 25), log=True)).oracle("mu", "sigma"))
+
+
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_variables_with_named_axes():
+    import pymc.dims as pmd
+
+    with pm.Model(coords={"arm": ["a", "b"]}) as model:
+        pmd.Normal("y", pmd.Normal("mu", dims="arm"), observed=pmd.as_xtensor(Y[:2], dims=("arm",)), dims="arm")
+    assert_matches(model, gaussian_oracle(["mu[a]", "mu[b]"], np.eye(2), Y[:2], np.eye(2), np.zeros(2), np.eye(2)))

@@ -28,6 +28,7 @@ class Axis:
     discrete: bool = False
     centre: float | None = None
     width: float = 1.0  # in x on the whole line, else in v
+    jumps: tuple[float, ...] = ()  # values just below and just above each point at which the density is known to jump
 
     @property
     def _ends(self) -> int:
@@ -78,6 +79,10 @@ class Axis:
         inside = ends * (1 + NEAREST * np.sign(ends) * [1, -1])
         return self.coordinate(inside).clip(-REACH, REACH)
 
+    @property
+    def at_jumps(self) -> Array:
+        return self.coordinate(np.array(self.jumps))
+
     def around(self, low: float, peak: float, high: float) -> Self:
         """The same range, centred on a peak that spans about four sds from `low` to `high`, all in v."""
         centre = float(self.value(np.array(peak)))
@@ -101,7 +106,7 @@ class Axis:
             width = min(self.width, 1.0)
             even = logit(np.arange(step / 2, 1, step / 2))
             points = [middle + _spread(step, 2 * REACH, width), even if self._ends == 2 else start + even]
-        inside = np.concatenate(points)  # kept a unit from the limits, so that a tail's slope shows there
+        inside = np.concatenate([*points, self.at_jumps])  # kept a unit from the limits, so that a slope shows there
         return np.unique(np.append(inside[(inside >= low + 1) & (inside <= high - 1)], self.limits))
 
 

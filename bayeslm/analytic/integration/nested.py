@@ -11,7 +11,7 @@ from bayeslm.analytic.integration.axis import Axis
 from bayeslm.analytic.integration.marginal import Interpolant
 from bayeslm.analytic.integration.panels import ORDER, Failure, Panels
 from bayeslm.analytic.integration.scan import Integrand, Scan
-from bayeslm.analytic.integration.search import LogDensity, in_coordinates, values
+from bayeslm.analytic.integration.search import LogDensity, in_coordinates, one_line, values
 from bayeslm.numerics import Array
 
 TOLERANCE = 2e-8  # for one panel, as a share of the whole; what results is nearer to 1e-9
@@ -94,7 +94,7 @@ class Quadrature:
         """`step` is the scan's spacing, relative to the distance from an axis's centre: smaller finds closer modes."""
         integrand, tolerance = in_coordinates(log_density, axes), np.array([TOLERANCE])
         if len(axes) == 1:
-            along: Integrand = lambda line, v: integrand(v[:, None])  # noqa: E731
+            along = one_line(log_density, axes[0])
             outer = Panels.of(Scan.of(along, axes[0], 1, step, for_moments=True), along, tolerance)
             return cls(log_density, axes, step, outer, None)._checked()
         lines = _InnerLines(integrand, axes[1], step)
@@ -150,10 +150,12 @@ class Quadrature:
         rough = self.outer.errors_in(self._on_outer_nodes(function)) > TOLERANCE
         integrand = in_coordinates(self.log_density, self.axes)
         if self.inner is None:
-            finer = self.outer.halved(rough, lambda line, v: integrand(v[:, None]))
+            finer = self.outer.halved(rough, one_line(self.log_density, self.axes[0]))
             return replace(self, outer=finer)._checked() if rough.any() else self
         errors = self.inner.errors_in(function.reshape(*self.inner.v.shape, -1))
-        rough_inside = errors * self.outer.weights.ravel()[self.inner.line] > TOLERANCE / ORDER
+        same = np.unique(self.outer.v.ravel(), return_inverse=True)[1]  # two panels share the line at their edge
+        weights = np.bincount(same, self.outer.weights.ravel())[same]
+        rough_inside = errors * weights[self.inner.line] > TOLERANCE / ORDER
         if not rough.any() and not rough_inside.any():
             return self
         lines = _InnerLines(integrand, self.axes[1], self.step)

@@ -240,6 +240,7 @@ def _first_panels(scan: Scan, integrand: Integrand, failures: Array) -> Panels:
     high = np.pad(scan.depth < CONTOUR, 1)
     cuts = ~high[1:-1] & (high[:-2] | high[2:])
     cuts[scan.peaks] |= scan.depth[scan.peaks] < MINOR
+    cuts |= np.isin(scan.v, scan.axis.at_jumps)
     cuts &= kept[1:] & kept[:-1]
     points = np.column_stack([np.flatnonzero(opens | cuts), np.flatnonzero(closes | cuts)])
     line = scan.line[points[:, 0]]

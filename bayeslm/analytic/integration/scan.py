@@ -107,6 +107,7 @@ class Scan:
     def _coarse(self) -> Array:
         """The intervals that are still to be halved."""
         height, peaks, width = self.height, self.peaks, np.diff(self.v)
+        peaks = peaks[~np.isin(self.v[peaks], self.axis.at_jumps)]
         drops = height[peaks] - height[[peaks - 1, peaks + 1]]
         drop = np.where(np.isfinite(drops), drops, 0).max(axis=0)
         unresolved = drop > RESOLVED + JITTER * np.abs(height[peaks])

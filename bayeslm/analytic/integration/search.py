@@ -1,11 +1,13 @@
 """The search for a peak: first roughly, to centre the axes on, and last precisely, as the mode."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bayeslm.analytic.integration.axis import Axis
-from bayeslm.analytic.integration.scan import Scan
+from bayeslm.analytic.integration.panels import Panels
+from bayeslm.analytic.integration.scan import Integrand, Scan
 from bayeslm.numerics import Array
 
 # At points (m, unknowns): −inf outside the support, nan where rounding swamps it.
@@ -15,6 +17,9 @@ SWEEPS = 3  # over both axes; the quadrature needs to be near a peak, not on it
 TWO_SDS = 2.0  # nats below a Normal's peak
 GRID_POINTS = 100_000  # tried if the start is outside the support
 MODE_TOLERANCE = 1e-9  # in v
+JUMP_TOLERANCE = 1e-10  # so that jumps with little mass on this line, but more on others, are found too
+JUMP_RATIO, LEAST_JUMP = 10, 1e-4  # a jump is so many times any other change within its panel, and so many nats
+JUMP_WIDTH = 1e-11  # in v
 STILL_RISING = 1e-4  # nats over one unit of v
 
 
@@ -37,18 +42,45 @@ def centred(log_density: LogDensity, axes: Sequence[Axis], step: float) -> list[
     """The axes, each centred on a point of high density and scaled to its width there."""
     axes, point = list(axes), _feasible(log_density, axes)
     for k in list(range(len(axes))) * (SWEEPS if len(axes) > 1 else 1):
-        axes[k] = _centred_along(log_density, point, k, axes[k], step)
+        axes[k] = _centred_on_peak(_along(log_density, point, k), axes[k], step)
         if (centre := axes[k].centre) is not None:
             point[k] = centre
+    if len(axes) > 1:
+        axes = [_with_jumps(_along(log_density, point, k), axis, step) for k, axis in enumerate(axes)]
     return axes
 
 
-def _centred_along(log_density: LogDensity, point: Array, k: int, axis: Axis, step: float) -> Axis:
-    def along(x: Array) -> Array:
-        return log_density(np.where(np.arange(len(point)) == k, x, point))
+def _along(log_density: LogDensity, point: Array, k: int) -> LogDensity:
+    return lambda x: log_density(np.where(np.arange(len(point)) == k, x, point))
 
-    integrand = in_coordinates(along, [axis])
-    scan = Scan.of(lambda line, v: integrand(v[:, None]), axis, 1, step)
+
+def _with_jumps(log_density: LogDensity, axis: Axis, step: float) -> Axis:
+    """A continuous change point makes the density jump at each row. Found once here, no other line has to search."""
+    if axis.discrete:
+        return axis
+    integrand = one_line(log_density, axis)
+    panels = Panels.of(Scan.of(integrand, axis, 1, step), integrand, np.array([JUMP_TOLERANCE]))
+    changes = np.abs(np.diff(panels.heights))
+    largest, second = np.sort(changes)[:, :-3:-1].T
+    found = np.flatnonzero(np.isfinite(largest) & (largest > JUMP_RATIO * second + LEAST_JUMP))
+    if panels.failures[0] or not found.size:
+        return axis
+    nodes = found[:, None], changes[found].argmax(axis=1)[:, None] + [0, 1]
+    ends, heights = panels.v[nodes], panels.heights[nodes]
+    while np.ptp(ends, axis=1).max() > JUMP_WIDTH:
+        middle = ends.mean(axis=1)
+        side = np.abs(integrand(found, middle)[:, None] - heights).argmin(axis=1)
+        ends[np.arange(len(ends)), side] = middle
+    return replace(axis, jumps=tuple(axis.value((ends + [-JUMP_WIDTH, JUMP_WIDTH]).ravel())))
+
+
+def one_line(log_density: LogDensity, axis: Axis) -> Integrand:
+    integrand = in_coordinates(log_density, [axis])
+    return lambda line, v: integrand(v[:, None])
+
+
+def _centred_on_peak(log_density: LogDensity, axis: Axis, step: float) -> Axis:
+    scan = Scan.of(one_line(log_density, axis), axis, 1, step)
     peak, last = int(scan.height.argmax()), len(scan.v) - 1
     if not np.isfinite(scan.height[peak]) or scan.endless[0] or not last:
         return axis
