@@ -99,7 +99,10 @@ class Gaussian:
         left = self.gradient(self._at(points, mean), np.zeros((1, points.shape[1])))
         misplaced = root.whiten(self._in_coordinates(left).mT)
         mean += self.in_entries(root.colour(misplaced)[..., 0])
-        return Normals(mean, root, EPSILON / root.smallest_pivot + (misplaced**2).sum(axis=(1, 2)))
+        rounding = EPSILON / root.smallest_pivot + (misplaced**2).sum(axis=(1, 2))
+        if self.basis is None:  # the mean's last digits may happen to be right
+            rounding += np.vecdot(root.diagonal, (EPSILON * mean) ** 2)
+        return Normals(mean, root, rounding)
 
     def adapted(self, points: Array, *, may_be_sparse: bool) -> Self:
         """This dense form, made cheap and well conditioned at the first of some points. The others show more ties."""

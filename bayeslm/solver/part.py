@@ -81,7 +81,10 @@ class Numerical:
                     "possible under it, with model.debug(), or give an initval= at which they are."
                 )
             case Failure.ENDLESS:
-                return improper(f"its density does not fall off along {name}", self.scope.listing(self.scope.entries))
+                return improper(
+                    f"as far as it can be computed, its density does not fall off along {name}",
+                    self.scope.listing(self.scope.entries),
+                )
             case Failure.ROUNDING:
                 return ModelError(
                     f"The posterior is improper, or too extreme to compute: the density of {names} is lost to rounding "

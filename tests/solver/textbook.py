@@ -398,7 +398,7 @@ def mixture_with_switching_labels():
 
 @textbook
 def uniform_upper_bound():
-    pm.Uniform("y", 0, pm.Pareto("theta", 2, 1), observed=[2.5, 7.1, 4.0])
+    pm.Uniform("y", 0, pm.Pareto("theta", 2, 1, initval=20), observed=[2.5, 7.1, 4.0])
     return lambda: Oracle(np.log(2 / 5) - 5 * np.log(7.1), {"theta": stats.pareto(5, scale=7.1)})
 
 

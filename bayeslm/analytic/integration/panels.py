@@ -23,6 +23,7 @@ CONTOUR = 9.0  # nats; panels first end at the peaks and at this depth, which fo
 NEARLY_FLAT = 0.02  # a moment's integrand that falls more slowly than this in v is taken to diverge
 MOST_PANELS = 20_000  # on one line; enough for some hundred jumps
 MOST_TERMS = 2_000_000
+RETREATS = 6  # of a line's ends, each to three nodes before the first that is lost to rounding
 SLACK = 10  # times the tolerance, up to which a panel that cannot be halved any more is accepted
 
 
@@ -215,7 +216,7 @@ def _ranges(starts: Array, counts: Array) -> Array:
 
 
 def _panels(
-    integrand: Integrand, failures: Array, line: Array, ends: Array, tailed: Array, retreats: int = 3
+    integrand: Integrand, failures: Array, line: Array, ends: Array, tailed: Array, retreats: int = RETREATS
 ) -> Panels:
     """Panels between `ends` (p, 2)."""
     v = ends.mean(axis=1, keepdims=True) + np.diff(ends) / 2 * NODES
@@ -227,7 +228,7 @@ def _panels(
         first = flags.argmax(axis=1)
         if retreats and (short := np.flatnonzero(tailed[:, side] & (first > 1))).size:
             ends = ends.copy()
-            ends[short, side] = nodes[short, first[short] - 1]
+            ends[short, side] = nodes[short, np.maximum(first[short] - 3, 1)]
             return _panels(integrand, failures, line, ends, tailed, retreats - 1)
     rule = Panels(failures, line, v, np.where(lost, -np.inf, heights), tailed)
     return rule.failing(lost.any(axis=1), Failure.ROUNDING)

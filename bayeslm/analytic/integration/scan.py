@@ -1,7 +1,7 @@
 """Where the mass lies along each of many lines: a scan, made finer at every peak and at every edge of the support."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -42,14 +42,24 @@ class Scan:
     def of(cls, integrand: Integrand, axis: Axis, lines: int, step: float, *, for_moments: bool = False) -> Self:
         grid = axis.grid(step)
         line, v = np.repeat(np.arange(lines), len(grid)), np.tile(grid, lines)
-        scan = cls(axis, line, v, integrand(line, v), for_moments)
+        scan = cls(axis, line, v, integrand(line, v), for_moments)._cut()
         while (coarse := scan._affordable(len(grid))).size:
             line, left, right = scan.line[coarse], scan.v[coarse], scan.v[coarse + 1]
             v = np.floor((left + right) / 2) if axis.discrete else (left + right) / 2
             new = zip((scan.line, scan.v, scan.raw), (line, v, integrand(line, v)))
             line, v, raw = (np.insert(old, coarse + 1, added) for old, added in new)
-            scan = cls(axis, line, v, raw, for_moments)
+            scan = cls(axis, line, v, raw, for_moments)._cut()
         return scan
+
+    def _cut(self) -> Self:
+        """Without the minor points that lie beyond a lost one, seen from the top: those were only computed by luck."""
+        lost = np.isnan(self.raw)
+        if self.axis.discrete or not lost.any():
+            return self
+        passed = np.cumsum(lost)
+        at_top = np.maximum.reduceat(np.where(self.depth == 0, passed, 0), self.starts)
+        beyond = (passed != at_top[self.line]) & (self.depth > MINOR) & np.isfinite(self.raw)
+        return replace(self, raw=np.where(beyond, np.nan, self.raw))
 
     @cached_property
     def height(self) -> Array:
