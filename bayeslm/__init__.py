@@ -42,6 +42,7 @@ from bayeslm.numerics.domains import POSITIVE, REAL, UNIT
 from bayeslm.posterior.workflow import compare
 from bayeslm.results.checks import conditional_summary
 from bayeslm.results.estimate import Estimate
+from bayeslm.solver import Solution, solve
 from bayeslm.validation import Calibration, Moments, Report, bayes_risk, calibrate, validate
 
 __version__ = "0.1.0"
@@ -50,7 +51,7 @@ __all__ = [
     "LKJ", "LLMS", "POSITIVE", "REAL", "UNIT", "Beta", "Calibration", "Cauchy", "DataError", "Dirichlet", "Estimate",
     "Exponential", "Family", "FitError", "Flat", "GPrior", "Gamma", "HalfCauchy", "HalfFlat", "HalfNormal",
     "HalfStudentT", "InverseGamma", "Jeffreys", "Laplace", "Link", "LogNormal", "Model", "ModelError", "Moments",
-    "MvNormal", "Normal", "NormalInverseGamma", "Posterior", "Report", "StudentT", "bayes_risk", "beta_bernoulli",
-    "calibrate", "compare", "conditional_summary", "dirichlet_categorical", "gamma_exponential", "gamma_poisson",
-    "glm", "linear_model", "load", "normal_location", "planned_mse", "testing", "validate",
+    "MvNormal", "Normal", "NormalInverseGamma", "Posterior", "Report", "Solution", "StudentT", "bayes_risk",
+    "beta_bernoulli", "calibrate", "compare", "conditional_summary", "dirichlet_categorical", "gamma_exponential",
+    "gamma_poisson", "glm", "linear_model", "load", "normal_location", "planned_mse", "solve", "testing", "validate",
 ]  # fmt: skip

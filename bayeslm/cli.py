@@ -19,8 +19,8 @@ from bayeslm.numerics import parallel
 from bayeslm.validation import validate
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "error": 2, "inconclusive": 3}
-DESCRIPTION = """Run Python files that each define `model` (a bayeslm Model, or a pm.Model together with `claim` or
-`samples`), and validate them. A file may also define `claim`, `samples`, `weights` and `sample_kwargs`.
+DESCRIPTION = """Run Python files that each define `model` (a bayeslm Model or a pm.Model), and validate them.
+A file may also define `claim`, `samples`, `weights` and `sample_kwargs`.
 Exit code: 0 if all agree, 1 if any disagrees, 2 for a usage error or a file that fails to run, 3 if any is
 inconclusive."""
 

@@ -7,7 +7,19 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-SECTIONS = ("glms", "exact", "startup", "features", "groups", "scale", "validator", "calibration", "priors", "sweep")
+SECTIONS = (
+    "glms",
+    "exact",
+    "startup",
+    "features",
+    "groups",
+    "scale",
+    "validator",
+    "solve",
+    "calibration",
+    "priors",
+    "sweep",
+)
 PACKAGES = (
     "bayeslm",
     "numpy",

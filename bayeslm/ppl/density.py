@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -43,11 +44,20 @@ def steps_of(transform: transforms.Transform | None) -> list[transforms.Transfor
     return [] if transform is None else list(getattr(transform, "transform_list", [transform]))
 
 
-class Density:
-    """Call it with points for their log density (m,)."""
+class Terms(NamedTuple):
+    """A model as graphs of its free variables' values."""
 
-    def __init__(self, model: pm.Model) -> None:
-        self.model = model
+    inputs: list[pt.TensorVariable]
+    terms: list[pt.TensorVariable]  # whose elements add up to the log density
+    deterministics: dict[str, pt.TensorVariable]
+    images: dict[pt.TensorVariable, pt.TensorVariable]  # of each variable that has a transform, under it
+
+
+class Density:
+    """Call it with points for their log density (m,). For only a `few_points`, it is never compiled."""
+
+    def __init__(self, model: pm.Model, *, few_points: bool = False) -> None:
+        self.model, self.few_points = model, few_points
         self.free: list[str] = [rv.name for rv in model.free_RVs]
         # A function of discrete variables alone is discrete, whatever its type.
         self.discrete: set[str] = {
@@ -72,20 +82,28 @@ class Density:
         transform = self.model.rvs_to_transforms[rv]
         return rv if transform is None else transform.forward(rv, *rv.owner.inputs)
 
-    @cached_property
-    def _log_density(self) -> Callable[..., Array]:
+    def terms(self) -> Terms:
         model = self.model
         values, observed = self._graph_inputs()
         terms = list(conditional_logp(values | observed, warn_rvs=False).values())
+        mapped = [rv for rv in model.free_RVs if model.rvs_to_transforms[rv]]
+        graphs = [*model.potentials, *model.deterministics, *map(self._transformed, mapped)]
+        replaced = iter(replace_rvs_by_values(graphs, rvs_to_values=values | observed))
+        terms += [next(replaced) for _ in model.potentials]
+        deterministics = {each.name: next(replaced) for each in model.deterministics}
+        return Terms(list(values.values()), terms, deterministics, dict(zip(mapped, replaced)))
+
+    @cached_property
+    def _log_density(self) -> Callable[..., Array]:
+        inputs, terms, _, images = self.terms()
+        total = sum(term.sum() for term in terms)
         # A transform such as `ordered` is part of a variable's support, though not of its distribution.
-        mapped = [self._transformed(rv) for rv in model.free_RVs if model.rvs_to_transforms[rv]]
-        extra = replace_rvs_by_values([*model.potentials, *mapped], rvs_to_values=values | observed)
-        total = sum(term.sum() for term in [*terms, *extra[: len(model.potentials)]])
-        for image in extra[len(model.potentials) :]:
+        for image in images.values():
             total = pt.switch(pt.isnan(image).any(), -np.inf, total)
+        observed = self._graph_inputs()[1]
         cells = sum(int(np.size(value.eval(mode="FAST_COMPILE"))) for value in observed.values())
-        mode = interpreted() if cells < INTERPRETED_CELLS else None
-        return pm.compile(list(values.values()), total, mode=mode, on_unused_input="ignore")
+        mode = interpreted() if self.few_points or cells < INTERPRETED_CELLS else None
+        return pm.compile(inputs, total, mode=mode, on_unused_input="ignore")
 
     @cached_property
     def _forward(self) -> Callable[..., list[Array]]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.utils import replace_rvs_by_values
+from pymc.distributions.transforms import Ordered
 from pytensor import scalar
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.rewriting import inline_ofg_node
@@ -24,7 +24,7 @@ from scipy.sparse.csgraph import connected_components
 from bayeslm.numerics import Array
 from bayeslm.ppl import degree, support
 from bayeslm.ppl.batched import Program
-from bayeslm.ppl.density import Density, Points
+from bayeslm.ppl.density import Density, Points, steps_of
 from bayeslm.ppl.unknowns import Unknown
 
 # From points (m, entries) and shifts (p, entries), the values (m, p, size) at each point plus each shift.
@@ -235,34 +235,6 @@ def _summands(term: Variable) -> Iterator[Variable]:
         yield term
 
 
-def _start(density):
-    point = density.initial_point()
-    if not np.isfinite(density(point)[0]):
-        found = support.feasible_points(density, 1, np.random.default_rng(0))
-        point = found if len(found[density.free[0]]) else point
-    return point
-
-
-def _terms(density):
-    from pymc.distributions import transforms
-    from pymc.logprob import conditional_logp
-
-    from bayeslm.ppl.density import steps_of
-
-    model = density.model
-    values, observed = density._graph_inputs()
-    terms = list(conditional_logp(values | observed, warn_rvs=False).values())
-    ordered = [
-        rv
-        for rv in model.free_RVs
-        if any(isinstance(s, transforms.Ordered) for s in steps_of(model.rvs_to_transforms[rv]))
-    ]
-    walls = [pt.switch(pt.isnan(density._transformed(rv)), -np.inf, 0.0) for rv in ordered]
-    return list(values.values()), terms + replace_rvs_by_values(
-        [*model.potentials, *walls], rvs_to_values=values | observed
-    )
-
-
 def _without_dims(inputs: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:
     """The variables of `pymc.dims` are tensors with named axes. This gives the same graph between plain tensors."""
     plain = [x.values.type() if isinstance(x, XTensorVariable) else x for x in inputs]
@@ -276,12 +248,14 @@ def split(density: Density) -> tuple[list[Subgraph], Subgraph]:
 
     Values of `pm.Data` are copied, so that later changes to the model leave the subgraphs as they are.
     """
-    model, start = density.model, _start(density)
-    inputs, terms = _terms(density)
-    stand_ins = dict(zip(model.free_RVs, inputs)) | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    model, start = density.model, support.feasible_start(density)
+    inputs, terms, named, images = density.terms()
+    for rv, image in images.items():  # the other transforms only restate the range of each entry
+        if any(isinstance(step, Ordered) for step in steps_of(model.rvs_to_transforms[rv])):
+            terms.append(pt.switch(pt.isnan(image), -np.inf, 0.0))
     graph = [each for term in terms for each in _summands(term)]
     count = len(graph)
-    graph += replace_rvs_by_values(model.deterministics, rvs_to_values=stand_ins)
+    graph += named.values()
     data = [
         each for each in ancestors(graph) if isinstance(each, SharedVariable) and isinstance(each, pt.TensorVariable)
     ]
@@ -291,7 +265,7 @@ def split(density: Density) -> tuple[list[Subgraph], Subgraph]:
     graph = rewrite_graph(
         graph, include=("lower_xtensor", "canonicalize", "stabilize"), custom_rewrite=_inline, clone=True
     )
-    terms, named = graph[:count], {each.name: value for each, value in zip(model.deterministics, graph[count:])}
+    terms, named = graph[:count], dict(zip(named, graph[count:]))
     unknowns = [Unknown.of(model, rv, start[rv.name].shape[1:]) for rv in model.free_RVs]
     in_terms, in_named = _uses(terms, inputs), _uses(list(named.values()), inputs)
     incidence = sparse.csr_array(in_terms, dtype=int)

@@ -12,6 +12,15 @@ DISTANCES = 2.0 ** np.append(np.arange(31), np.tile(np.arange(8), 40))
 OVERSHOOT = 1.2  # a run presses against a hard bound, so its extremes need little stretching to cross one
 
 
+def feasible_start(density: Density) -> dict[str, Array]:
+    """PyMC's own start (1, ...), or if the density is zero there, a point where it is not, if one can be found."""
+    point = density.initial_point()
+    if np.isfinite(density(point)[0]):
+        return point
+    found = feasible_points(density, 1, np.random.default_rng(0))
+    return found if len(found[density.free[0]]) else point
+
+
 def feasible_points(density: Density, count: int, rng: np.random.Generator) -> dict[str, Array]:
     """Up to `count` points with a finite density, as near PyMC's own start as they can be found."""
     start = density.unconstrained(density.initial_point())

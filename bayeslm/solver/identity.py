@@ -27,8 +27,8 @@ class Checkpoints(NamedTuple):
 
 class Confirmation(NamedTuple):
     holds: bool
-    spread: float  # the largest error within the nearest two distances
-    tolerance: float  # what rounding allows there
+    spread: float  # the largest error at the half of the points where rounding is least
+    tolerance: float  # what it allows there
 
 
 def deviates(width: int, rng: np.random.Generator) -> Array:
@@ -48,4 +48,5 @@ def check(
     tolerance = LEAST_TOLERANCE + SUM_ROUNDING * np.abs(probes.expected) + SHAPE_ERROR * probes.depth
     tolerance = tolerance + NOISE_FACTOR * (noise + probes.rounding * (1 + probes.depth))
     errors = np.abs(found - probes.expected)
-    return Confirmation(bool(np.all(errors <= tolerance)), float(errors[:, :2].max()), float(tolerance[:, :2].max()))
+    sharp = tolerance <= np.median(tolerance)
+    return Confirmation(bool(np.all(errors <= tolerance)), errors[sharp].max(initial=0), float(np.median(tolerance)))

@@ -83,7 +83,7 @@ class Solved(Exact):
 
     @np.errstate(all="ignore")
     def __init__(self, model: "pm.Model") -> None:
-        rng, pymc_density = np.random.default_rng(PROBE_SEED), density.Density(model)
+        rng, pymc_density = np.random.default_rng(PROBE_SEED), density.Density(model, few_points=True)
         self.variables = Layout.of_axes(density.axes(model))
         self.free = Layout(self.variables[name] for name in pymc_density.free)
         self.record = record.ModelRecord.of(model)

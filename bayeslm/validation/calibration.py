@@ -14,6 +14,7 @@ from bayeslm.model import Model
 from bayeslm.numerics import Array, Seed, count, integer_seed, probabilities
 from bayeslm.numerics import progress as bars
 from bayeslm.results import text
+from bayeslm.solver import is_pymc_model
 from bayeslm.validation import health, reading
 from bayeslm.validation.conclusion import Verdict
 from bayeslm.validation.draws import Draws
@@ -21,7 +22,6 @@ from bayeslm.validation.matching import expected_shapes
 from bayeslm.validation.reading import Expected, Samples
 from bayeslm.validation.sample import Sample, origins_of
 from bayeslm.validation.simulations import FEWEST_SIMULATIONS, Source, refits, total_log_likelihood
-from bayeslm.validation.verdict import is_pymc_model
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -14,7 +14,7 @@ from bayeslm.errors import ModelError, listing
 from bayeslm.numerics import Array
 from bayeslm.numerics.domains import Simplex
 from bayeslm.validation import claims as claiming
-from bayeslm.validation import engines, entries, formula, health, modes, own_runs, runs, search
+from bayeslm.validation import engines, entries, formula, health, modes, own_runs, runs, search, solved
 from bayeslm.validation.claims import Claim
 from bayeslm.validation.comparison import Comparison
 from bayeslm.validation.conclusion import Dossier, Side
@@ -28,12 +28,14 @@ from bayeslm.validation.search import SCANNED_DRAWS, NamedDensity
 from bayeslm.validation.standard import Standard
 
 if TYPE_CHECKING:
+    from bayeslm.solver.result import Solved
     from bayeslm.validation.routes import PyMCRoute
 
 # The identity's outcome, given points (m, free) that a sampler has visited.
 type IdentityCheck = Callable[[Array], DensityIdentity]
 
 YOUR_CLAIM = Side("claim", "the claim")
+EXACT = Side("exact", "the exact posterior")
 YOUR_DRAWS = Side("draws", "the draws")
 RUN_IN_DOUBT = (
     "The claim passes the density identity, so it is the run that is in doubt. mcmc=False judges the claim alone."
@@ -100,6 +102,22 @@ class Inquiry:
             if declared.passed is False:
                 yield f"The two routes state different models: {declared.message}."
 
+    def about_solved(self, result: "Solved") -> Dossier:
+        """The exact posterior of a hand-written PyMC model, against the user's draws or else PyMC's."""
+        assert self.route is not None
+        names = self.free if self.given is None else own_runs.shared_scalars(self.route, self.given)
+        notes = [
+            f"The claim is the posterior that solve found: {result.description}. It comes from PyMC's own density, so "
+            "this checks the sampler and not the model.",
+            *self._absent(),
+        ]
+        claims, identity = solved.claims_of(result, names, self.rng), solved.identity_of(result)
+        return self._gathered(claims, EXACT, lambda visited: identity, notes)
+
+    def _absent(self) -> Iterator[str]:
+        if self.given is not None and (absent := [name for name in self.free if not self.given.has(self.layout, name)]):
+            yield f"Not judged, since the draws lack them: {listing(absent)}."
+
     def about_draws(self) -> Dossier:
         """The user's draws, against PyMC's own."""
         assert self.route is not None
@@ -116,8 +134,7 @@ class Inquiry:
         if (sample := own.run.sample) is not None:
             chains, length = sample.values.shape[:2]
             notes.insert(0, f"The reference is PyMC's run of {chains} x {length:,} draws, whose error counts too.")
-        if absent := [name for name in self.free if not self.given.has(self.layout, name)]:
-            notes.append(f"Not judged, since the draws lack them: {listing(absent)}.")
+        notes += self._absent()
         return Dossier(
             claims=claims, claim_side=_pymc_side(own.run), draws_side=YOUR_DRAWS, run=run, used_draws=True, notes=notes
         )
@@ -284,7 +301,7 @@ class Inquiry:
 
 def _result_side(result: ModelResult) -> Side:
     if result.exact is not None:
-        return Side("exact", "the exact posterior")
+        return EXACT
     return Side("Laplace", "the approximation") if result.approximate else Side("fit()", "the sampled fit")
 
 

@@ -87,11 +87,7 @@ class PyMCRoute:
 
     def initial_point(self) -> Array:
         """Of the free scalars, with a finite density if one can be found."""
-        point = self.density.initial_point()
-        if not np.isfinite(self.density(point)[0]):
-            found = support.feasible_points(self.density, 1, np.random.default_rng(0))
-            point = found if len(found[self.density.free[0]]) else point
-        return rows_from(self.layout, self.free, point)[0]
+        return rows_from(self.layout, self.free, support.feasible_start(self.density))[0]
 
     def runs(self, seed: int, sample_kwargs: Mapping[str, object]) -> Iterator[Draws]:
         """Ever longer and more careful runs, none of them started or tuned from the claim.

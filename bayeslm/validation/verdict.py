@@ -1,18 +1,18 @@
 """`validate`: from a claim, a model and draws to a verdict."""
 
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslm.declaration import Layout
-from bayeslm.errors import ModelError
+from bayeslm.errors import FitError, ModelError
 from bayeslm.model import Model, Posterior
 from bayeslm.numerics import Seed, integer_seed
 from bayeslm.numerics import progress as bars
+from bayeslm.solver import is_pymc_model, solve
 from bayeslm.validation import entries, reading
-from bayeslm.validation.conclusion import conclude
+from bayeslm.validation.conclusion import Dossier, conclude
 from bayeslm.validation.entries import Entries
 from bayeslm.validation.inquiry import Inquiry
 from bayeslm.validation.matching import expected_shapes
@@ -46,7 +46,8 @@ def validate(
 
     `model` is a bayeslm `Model` or `Posterior`, or any `pm.Model`. `claim` is a `Posterior`, or maps variable names
     (or tuples of them) to SciPy distributions, conditionals such as `lambda v: norm(0, v**0.5)`, log densities,
-    `Moments` or plain means. It defaults to `model.fit()`, and for a `pm.Model` with `samples` to PyMC's own run.
+    `Moments` or plain means. It defaults to `model.fit()`, and for a `pm.Model` to `solve(model)`. Where that has
+    no answer, `samples` are held against PyMC's own run.
 
     `samples` is a DataTree, a DataFrame, a netCDF or CSV path, or a dict of arrays: (chain, draw, ...), or (draw, ...)
     for one chain. `weights` are their importance weights (chain, draw), or the name of the entry that holds those. By
@@ -72,10 +73,10 @@ def validate(
     route = _route(model, samples)
     needs_own_run = mcmc and route is not None and (samples is None or claim is None)
     _check_arguments(samples, weights, mcmc, sample_kwargs, needs_own_run)
-    if claim is None and not isinstance(model, Model) and (route is None or samples is None):
+    if claim is None and not isinstance(model, Model) and (route is None or not mcmc):
         raise ModelError(
-            "There is nothing to check. Give claim={'name': a SciPy distribution or Moments}, or a pm.Model with the "
-            "draws of your own sampler as samples=."
+            "There is nothing to check. Give claim={'name': a SciPy distribution or Moments}, or a pm.Model whose "
+            "sampler is to be checked: PyMC's with mcmc=True, or your own with its draws as samples=."
         )
     with bars.shown("validating", progress), np.errstate(all="ignore"):
         stated = claim if claim is None or isinstance(claim, Posterior) else entries.as_mapping(claim)
@@ -101,14 +102,19 @@ def validate(
         elif isinstance(model, Model):
             evidence = inquiry.about_result(model.fit(seed=seed, draws=FIT_DRAWS, progress=progress)._result)
         else:
-            evidence = inquiry.about_draws()
+            evidence = _about_a_pymc_model(inquiry, model)
         verdict, reasons = conclude(evidence, standard)
     return Report(verdict, reasons, evidence, standard)
 
 
-def is_pymc_model(model: object) -> bool:
-    """Without importing PyMC, which whoever made one has done."""
-    return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
+def _about_a_pymc_model(inquiry: Inquiry, model: "pm.Model") -> Dossier:
+    """Against its exact posterior. Where there is none, the user's draws still have NUTS to be held against."""
+    try:
+        return inquiry.about_solved(solve(model, seed=inquiry.seed)._result)
+    except (ModelError, FitError):
+        if inquiry.given is None:
+            raise
+    return inquiry.about_draws()
 
 
 def _route(model: "Model | pm.Model | None", samples: Samples | None) -> "PyMCRoute | None":
