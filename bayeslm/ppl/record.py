@@ -15,7 +15,7 @@ class ModelRecord(NamedTuple):
     dims: dict[str, Sequence[str | None]]
     dtypes: dict[str, str]
     observed: dict[str, Array]
-    improper: list[str]  # the flat priors and the potentials, whose constants are arbitrary
+    unnormalised: list[str]  # the flat priors and the potentials, whose constants are arbitrary
 
     @classmethod
     def of(cls, model: pm.Model) -> Self:

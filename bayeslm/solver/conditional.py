@@ -53,13 +53,13 @@ class Conditional:
             algebra = sparsity.size * sparsity.probes * (10 + sparsity.probes / FLOPS_PER_CELL)
         return graphs * self.scope.graph.cost + algebra
 
-    def batches(self, points: Array, rows: int = 1) -> Iterator["Given"]:
+    def batches(self, points: Array, rows: int = 1) -> Iterator["AtPoints"]:
         """The distributions given points (m, width), some at a time; fewer if each is to give so many rows."""
         probes = self.gaussian.sparsity.probes if self.gaussian else 1
         count = max(BATCH_CELLS // (len(self.base) * max(probes, rows)), 1)
         return (self.given(points[start : start + count]) for start in range(0, len(points), count))
 
-    def given(self, points: Array) -> "Given":
+    def given(self, points: Array) -> "AtPoints":
         points, normals, rounding = points.copy(), None, np.zeros(len(points))
         if self.gaussian is not None:
             normals = self.gaussian.given(points)
@@ -74,7 +74,9 @@ class Conditional:
                 shifts[:, pair.entries] = pair.probes()
             gradients = self.pair_gradient(at_zero, shifts)
             fits = [pair.fit(gradients[..., np.searchsorted(entries, pair.entries)]) for pair in self.pairs]
-        return Given(self, points, normals, [fit.parameters for fit in fits], rounding + sum(f.rounding for f in fits))
+        return AtPoints(
+            self, points, normals, [fit.parameters for fit in fits], rounding + sum(f.rounding for f in fits)
+        )
 
     @cached_property
     def powers(self) -> Array:
@@ -101,7 +103,7 @@ class Conditional:
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
+class AtPoints:
     """The distribution of the conjugate entries given each of m points."""
 
     conditional: Conditional

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayeslm.analytic.integration import Quadrature, QuadratureError, centred
 from bayeslm.numerics import Array
-from bayeslm.solver.conditional import Given
+from bayeslm.solver.conditional import AtPoints
 from bayeslm.solver.mixtures import Distributions, Monotone
 from bayeslm.solver.part import Part
 from bayeslm.solver.standard import StandardArray
@@ -38,7 +38,7 @@ def _linear(part: Part, name: str, size: int) -> Distributions | None:
     if (scaled_by := part.conditional.scaled_by) is not None:
         scales = np.unique(scaled_by[gaussian.linear(function, part.central.points, directions)[1].any(axis=(0, 2))])
 
-    def given(state: Given) -> list[StandardArray]:
+    def given(state: AtPoints) -> list[StandardArray]:
         assert state.normals is not None
         mean, slopes = gaussian.linear(function, state.points, directions)
         return [state.of_combinations(mean, (state.normals.root.whiten(slopes) ** 2).sum(axis=1), scales[0])]

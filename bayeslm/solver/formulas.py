@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslm.numerics import Array
 from bayeslm.solver import pairs
-from bayeslm.solver.conditional import Given
+from bayeslm.solver.conditional import AtPoints
 from bayeslm.solver.part import Part
 
 MOST_NUMBERS = 8  # of a vector
@@ -42,7 +42,7 @@ def _numbers(values: Array) -> str:
     return f"[{', '.join(shown + ['...'] * (len(values) > MOST_NUMBERS))}]"
 
 
-def _pairs(state: Given) -> Iterator[tuple[str, list[str], str]]:
+def _pairs(state: AtPoints) -> Iterator[tuple[str, list[str], str]]:
     for pair, parameters in zip(state.conditional.pairs, state.parameters):
         left = _names(state.conditional.scope.labels(pair.entries))
         if isinstance(pair, pairs.DirichletPair):
@@ -54,7 +54,7 @@ def _pairs(state: Given) -> Iterator[tuple[str, list[str], str]]:
         yield left, [], f"{family}(alpha={_numbers(parameters[0][0])}, beta={_numbers(parameters[1][0])})"
 
 
-def _gaussian(state: Given) -> Iterator[tuple[str, list[str], str]]:
+def _gaussian(state: AtPoints) -> Iterator[tuple[str, list[str], str]]:
     conditional, gaussian = state.conditional, state.conditional.gaussian
     if gaussian is None or state.normals is None:
         return

@@ -10,19 +10,18 @@ from bayeslm.analytic.integration import Axis, Failure, LogDensity, Quadrature, 
 from bayeslm.errors import ModelError
 from bayeslm.numerics import Array
 from bayeslm.solver import identity
-from bayeslm.solver.conditional import Conditional, Given
+from bayeslm.solver.conditional import AtPoints, Conditional
 from bayeslm.solver.mixtures import Averaged, ClosedForm, Distributions, OnAxis
 from bayeslm.solver.scope import Scope
 from bayeslm.solver.standard import StandardArray
 
-TEMPERING = (
-    0.25  # the identity is tried at nodes drawn by this power of their weights, which reaches far into the tails
-)
+TEMPERING = 0.25  # the identity is tried at nodes drawn by this power of their weights, so also far in the tails
 MOST_WORK = 1e11  # cells of arrays, of which NumPy does about a billion a second
 MOST_EVALUATIONS = 2e7  # in one quadrature, which keeps them all
 AGREEMENT = 5e-7  # nats between the two orders of integration
 MODE_STRIDE = 5  # of the nodes in two dimensions, every fifth is enough to start the search for the mode from
-POINT_CELLS = 2**22
+POINT_CELLS = 2**22  # in the whole points that are built at once
+SET_SIZE = 128  # entries whose marginals are computed together, in arrays with a row for each node
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +90,8 @@ class Numerical:
                     "where it still has mass. Give proper priors, on the scale of the data."
                 )
         return ModelError(
-            f"The density of {names} cannot be integrated exactly: it has too many jumps or terms, a "
-            "spike, or a tail that may be improper. Narrow the priors, make a change point discrete, or use pm.sample."
+            f"The density of {names} cannot be integrated exactly: it has too many jumps or terms, a spike, or a "
+            "tail that may be improper. Narrow the priors, make a change point discrete, or use pm.sample."
         )
 
 
@@ -117,7 +116,7 @@ class Part:
         return self.numerical.points(self.conditional.base, values)
 
     @cached_property
-    def central(self) -> Given:
+    def central(self) -> AtPoints:
         """At the heaviest node."""
         rule = self.quadrature
         return self.conditional.given(
@@ -133,7 +132,8 @@ class Part:
         if self.quadrature is None:
             return probes(self.central, rng)
         chances = self.quadrature.weights**TEMPERING
-        nodes = rng.choice(len(chances), identity.DIRECTIONS, p=chances / chances.sum())
+        levels = (np.arange(identity.DIRECTIONS) + rng.random()) / identity.DIRECTIONS
+        nodes = np.searchsorted(np.cumsum(chances), levels * chances.sum())
         return probes(self.conditional.given(self.points(self.quadrature.points[nodes])), rng)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -187,10 +187,10 @@ class Part:
         """Sets of entries that cover the part, with their distributions."""
         for entry in self.numerical.entries:
             yield np.array([entry]), OnAxis(self.along(entry))
-        sets = [entries for entries, _ in self.central.marginals()]
-        yield from zip(sets, self.averaged(lambda state: [columns for _, columns in state.marginals()]))
+        sets = [entries for entries, _ in _in_sets(self.central)]
+        yield from zip(sets, self.averaged(lambda state: [columns for _, columns in _in_sets(state)]))
 
-    def averaged(self, given: Callable[[Given], list[StandardArray]], rows: int = 1) -> list[Distributions]:
+    def averaged(self, given: Callable[[AtPoints], list[StandardArray]], rows: int = 1) -> list[Distributions]:
         """The marginals of quantities whose distributions are known given the numerical entries."""
         central = given(self.central)
         if self.quadrature is None:
@@ -199,7 +199,14 @@ class Part:
         return [Averaged(self.quadrature, partial(table.columns, k)) for k in range(len(central))]
 
 
-def probes(state: Given, rng: np.random.Generator) -> identity.Checkpoints:
+def _in_sets(state: AtPoints) -> Iterator[tuple[Array, StandardArray]]:
+    for entries, columns in state.marginals():
+        for start in range(0, len(entries), SET_SIZE):
+            some = slice(start, start + SET_SIZE)
+            yield entries[some], columns.take((slice(None), some))
+
+
+def probes(state: AtPoints, rng: np.random.Generator) -> identity.Checkpoints:
     """Around a state at one point, or at one for each direction."""
     z = identity.deviates(state.points.shape[1], rng)
     points, log_q = state.displaced(z.reshape(len(state.points), -1, z.shape[2]))

@@ -13,9 +13,10 @@ from bayeslm.solver.recognition import Recogniser
 from bayeslm.solver.scope import Scope
 
 SCAN_WORK = 3e7  # spent on the scan for modes, if that buys a finer one than the coarsest
-FINEST_STEP, COARSEST_STEP = 0.005, 0.4
+FINEST_STEP, FINEST_NESTED_STEP, COARSEST_STEP = 0.005, 0.1, 0.4
 SCAN_POINTS = 18  # along one axis, times the step
 MOST_ROUNDING = 1e-5  # nats at the centre; the estimate errs on the high side
+ROUNDS = 5  # of the identity, each at other nodes, since a form may hold at only some of them
 NODES = 200  # along a continuous axis, as a rule
 
 
@@ -49,7 +50,7 @@ def _attempt(recogniser: Recogniser, chosen: Array, rng: np.random.Generator) ->
     if conditional is None:
         return None
     part = Part(conditional, numerical, numerical.integrated(conditional, axes, step))
-    if not _holds(scope, part.probes(rng), rng):
+    if not all(_holds(scope, part.probes(rng), rng) for _ in range(ROUNDS)):
         return None
     for entry in chosen:  # each order of integration must confirm the first before there is an answer
         part.along(entry)
@@ -94,7 +95,9 @@ def _step(conditional: Conditional, axes: list[Axis]) -> float:
     nodes = np.prod([len(axis.grid(COARSEST_STEP)) if axis.discrete else NODES for axis in axes])
     _check_work(conditional.scope, nodes * conditional.cost)
     affordable = (SCAN_WORK / conditional.cost) ** (1 / len(axes))
-    return float(np.clip(SCAN_POINTS / affordable, FINEST_STEP if len(axes) == 1 else 0.1, COARSEST_STEP))
+    return float(
+        np.clip(SCAN_POINTS / affordable, FINEST_STEP if len(axes) == 1 else FINEST_NESTED_STEP, COARSEST_STEP)
+    )
 
 
 def _check_work(scope: Scope, work: float) -> None:

@@ -132,9 +132,8 @@ class Solution(ParameterSummaries["Solved"]):
         if len(formulas) > MOST_FORMULAS:
             lines.append(f"  ... and {len(formulas) - MOST_FORMULAS:,} more: see .formulas")
         lines.append(text.table(self.summary()))
-        arbitrary = (
-            f", with the constants of {listing(result.record.improper)} as written" if result.record.improper else ""
-        )
+        unnormalised = result.record.unnormalised
+        arbitrary = f", with the constants of {listing(unnormalised)} as written" if unnormalised else ""
         lines.append(f"Log evidence {self.log_evidence:.6f}{arbitrary}. Confirmed by the density identity.")
         if left := [each.name for each in result.variables if each.name not in result.layout.parameters]:
             lines.append(f"Only as draws, in to_arviz(): {listing(left)}.")

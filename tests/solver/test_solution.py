@@ -255,3 +255,15 @@ def test_variables_with_named_axes():
     with pm.Model(coords={"arm": ["a", "b"]}) as model:
         pmd.Normal("y", pmd.Normal("mu", dims="arm"), observed=pmd.as_xtensor(Y[:2], dims=("arm",)), dims="arm")
     assert_matches(model, gaussian_oracle(["mu[a]", "mu[b]"], np.eye(2), Y[:2], np.eye(2), np.zeros(2), np.eye(2)))
+
+
+def test_a_form_that_holds_in_only_one_of_two_states():
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 2, 1)
+        pm.Poisson("y", rate + pm.Bernoulli("background", 0.01), observed=4)
+
+    def log_density(background, rate):
+        prior = stats.bernoulli(0.01).logpmf(background) + stats.gamma(2).logpdf(rate)
+        return prior + stats.poisson(rate + background).logpmf(4)
+
+    assert_matches(model, Grid(log_density, Counts(0, 1), Span((0, 40))).oracle("background", "rate"))

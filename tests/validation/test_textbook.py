@@ -111,6 +111,17 @@ def test_a_run_that_sits_in_one_mode_decides_nothing(folded, keywords, monkeypat
     assert (report.verdict, "missed part of the posterior" in report.reasons[0]) == ("inconclusive", True)
 
 
+@pytest.fixture
+def against_nuts(monkeypatch):
+    """Small models stand in for those that `solve` cannot answer."""
+
+    def refuse(model, seed):
+        raise blm.ModelError
+
+    monkeypatch.setattr("bayeslm.validation.verdict.solve", refuse)
+
+
+@pytest.mark.usefixtures("against_nuts")
 def test_draws_that_reach_too_far_into_a_tail_cast_no_doubt_on_the_run(monkeypatch):
     with pm.Model() as model:
         pm.Exponential("x", 1)
@@ -119,6 +130,7 @@ def test_draws_that_reach_too_far_into_a_tail_cast_no_doubt_on_the_run(monkeypat
     assert blm.validate(model, samples={"x": wide}, seed=0).verdict == "disagree"
 
 
+@pytest.mark.usefixtures("against_nuts")
 def test_a_mode_that_only_your_draws_found_casts_doubt_on_the_run(hidden_mode, monkeypatch):
     script_runs(monkeypatch, [1, 1, 1, 1], centre=20, distance=6.25)
     rng = np.random.default_rng(0)

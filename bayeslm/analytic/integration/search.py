@@ -65,7 +65,7 @@ def _with_jumps(log_density: LogDensity, axis: Axis, step: float) -> Axis:
     found = np.flatnonzero(np.isfinite(largest) & (largest > JUMP_RATIO * second + LEAST_JUMP))
     if panels.failures[0] or not found.size:
         return axis
-    nodes = found[:, None], changes[found].argmax(axis=1)[:, None] + [0, 1]
+    nodes = found[:, None], changes[found].argmax(axis=1)[:, None] + np.arange(2)
     ends, heights = panels.v[nodes], panels.heights[nodes]
     while np.ptp(ends, axis=1).max() > JUMP_WIDTH:
         middle = ends.mean(axis=1)
