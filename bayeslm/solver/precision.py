@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from bayeslm.numerics import Array
 
 BORDERS_TRIED = 12
+SMALL = 10  # matrices up to this size are factored all at once, since a call of LAPACK for each costs more
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,13 @@ class Root:
     def of(cls, band: Array, border: Array) -> Self:
         banded = band.shape[1]
         diagonal = np.hstack([band[:, :, 0], border[:, :, banded:].diagonal(axis1=1, axis2=2)])
-        failed = ~(np.isfinite(band).all(axis=(1, 2)) & np.isfinite(border).all(axis=(1, 2)))
-        band = band.copy()
-        for i in np.flatnonzero(~failed) if banded else ():
-            factor, failed[i] = lapack.dpbtrf(band[i].T, lower=True)
-            band[i] = factor.T
+        band = _band_roots(band)
+        failed = ~(np.isfinite(band).all(axis=(1, 2)) & (band[:, :, 0] > 0).all(axis=1))
         band[failed] = np.eye(1, band.shape[2])
-        cross = _solve_band(band, np.where(failed[:, None, None], 0, border[:, :, :banded].mT), "N")
-        inverse = border[:, :, banded:] - cross.mT @ cross
-        for i in np.flatnonzero(~failed) if border.shape[1] else ():
-            factor, failed[i] = lapack.dpotrf(inverse[i], lower=True)
-            inverse[i] = lapack.dtrtri(factor, lower=True)[0]
-        inverse[failed] = np.eye(border.shape[1])
+        cross = _solve_band(band, border[:, :, :banded].mT, "N")
+        inverse = _inverse_roots(border[:, :, banded:] - cross.mT @ cross)
+        failed |= ~(np.isfinite(inverse).all(axis=(1, 2)) & np.isfinite(diagonal).all(axis=1))
+        cross[failed], inverse[failed] = 0, np.eye(border.shape[1])
         pivots = np.hstack([band[:, :, 0], 1 / inverse.diagonal(axis1=1, axis2=2)])
         return cls(band, cross, inverse, diagonal, np.where(failed, 0, (pivots**2 / diagonal).min(axis=1)))
 
@@ -120,10 +116,35 @@ class Root:
         return np.hstack([own + (through_border**2).sum(axis=2), (self.inverse**2).sum(axis=1)])
 
 
+def _band_roots(band: Array) -> Array:
+    """Not finite where a matrix is not definite."""
+    if band.shape[2] == 1:
+        return np.sqrt(band)
+    factors = [lapack.dpbtrf(each.T, lower=True) for each in band]
+    return np.array([factor.T * (np.nan if failed else 1) for factor, failed in factors])
+
+
+def _inverse_roots(matrices: Array) -> Array:
+    """The inverses of the lower Cholesky factors (m, k, k); not finite where a matrix is not definite."""
+    size = matrices.shape[1]
+    if size > SMALL:
+        for matrix in matrices:
+            factor, failed = lapack.dpotrf(matrix, lower=True)
+            matrix[:] = np.nan if failed else lapack.dtrtri(factor, lower=True)[0]
+        return matrices
+    matrices = np.moveaxis(matrices, 0, -1)
+    inverse = np.zeros(matrices.shape)
+    for i in range(size):
+        row = np.einsum("jkm,km->jm", inverse[:i, :i], matrices[i, :i])
+        inverse[i, i] = (matrices[i, i] - (row**2).sum(axis=0)) ** -0.5
+        inverse[i, :i] = -inverse[i, i] * np.einsum("jm,jkm->km", row, inverse[:i, :i])
+    return np.moveaxis(inverse, -1, 0).copy()
+
+
 def _solve_band(band: Array, vectors: Array, transpose: str) -> Array:
     """All m systems as one long band. A value that is not finite would spread to the neighbours, so it is kept out."""
     if not vectors.size:
-        return vectors
+        return vectors.copy()
     if band.shape[2] == 1:
         return vectors / band
     finite = np.isfinite(vectors)
