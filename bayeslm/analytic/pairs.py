@@ -290,6 +290,7 @@ class GammaExponential(_Rate):
 
 
 def simplex_mode(parameters: Array) -> Array:
-    """There is none if the density is flat, or unbounded at an edge."""
+    """Along the last axis. There is none if the density is flat, or unbounded at an edge."""
     excess = parameters - 1
-    return excess / excess.sum() if (excess >= 0).all() and excess.any() else np.full(len(excess), np.nan)
+    totals = excess.sum(axis=-1, keepdims=True)
+    return excess / np.where((excess >= 0).all(axis=-1, keepdims=True) & (totals > 0), totals, np.nan)

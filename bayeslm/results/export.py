@@ -41,7 +41,7 @@ def read_netcdf(path: str | os.PathLike[str]) -> "xr.DataTree":
             ) from None
 
 
-def _dataset(variables: Variables, coords: Mapping[str, Sequence[Hashable]]) -> "xr.Dataset":
+def dataset(variables: Variables, coords: Mapping[str, Sequence[Hashable]]) -> "xr.Dataset":
     import xarray as xr
 
     sizes = {dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape)}
@@ -57,7 +57,7 @@ def parameters(declaration: Declaration, chains: Array) -> "xr.Dataset":
     variables: Variables = {
         name: ((*SAMPLE_DIMS, *layout[name].dims), x.copy()) for name, x in layout.split(chains).items()
     }
-    return _dataset(variables, layout.coords)
+    return dataset(variables, layout.coords)
 
 
 def _posterior(declaration: Declaration, chains: Array) -> "xr.Dataset":
@@ -72,7 +72,7 @@ def _posterior(declaration: Declaration, chains: Array) -> "xr.Dataset":
         if name not in found:
             dims = levels.get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 1)))
             others[name] = (*SAMPLE_DIMS, *dims), values.reshape(*chains.shape[:2], *values.shape[1:])
-    return found.merge(_dataset(others, declaration.layout.coords))
+    return found.merge(dataset(others, declaration.layout.coords))
 
 
 def tree(
@@ -91,7 +91,7 @@ def tree(
 
     groups = {
         "posterior": _posterior(declaration, chains),
-        "log_prior": _dataset({name: (SAMPLE_DIMS, values.reshape(shape)) for name, values in log_priors.items()}, {}),
+        "log_prior": dataset({name: (SAMPLE_DIMS, values.reshape(shape)) for name, values in log_priors.items()}, {}),
     }
     prior = None
     if declaration.proper and (declaration.data.in_memory or not declaration.observation.bounded):
@@ -117,7 +117,7 @@ def tree(
         "expected": by_row.expected(chains) if declaration.is_regression else {},
         "constant_data": by_row.constants(),
     }
-    groups |= {name: _dataset(each, declaration.layout.coords) for name, each in variables.items() if each}
+    groups |= {name: dataset(each, declaration.layout.coords) for name, each in variables.items() if each}
     return xr.DataTree.from_dict(groups)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special, stats
 
+from bayeslm.analytic.pairs import simplex_mode
 from bayeslm.numerics import Array, expit
 from bayeslm.solver.standard import StandardArray
 
@@ -225,5 +226,4 @@ def _excess(shapes: Array, over: float) -> Array:
 
 
 def _simplex_mode(a: Array) -> Array:
-    excess = _excess(a, 1)
-    return np.where((excess >= 0).all(axis=-1, keepdims=True), excess / excess.sum(axis=-1, keepdims=True), np.nan)
+    return simplex_mode(1 + _excess(a, 1))

@@ -123,7 +123,7 @@ class Solution(ParameterSummaries["Solved"]):
         for name, values in variables.items():
             dims = record.dims.get(name) or [None] * (values.ndim - len(leading))
             labelled[name] = (*leading, *(dim or f"{name}_dim_{k}" for k, dim in enumerate(dims))), values.copy()
-        return export._dataset(labelled, record.coords)
+        return export.dataset(labelled, record.coords)
 
     def __repr__(self) -> str:
         result, formulas = self._result, self.formulas
