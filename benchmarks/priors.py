@@ -131,6 +131,7 @@ OTHERS = {
     "slope, student_t, Cauchy noise and a value of 1e9": outliers("x"),
     "`sigma`, the same": outliers("sigma"),
     "`nu` = 1.5, student_t": extra("student_t", "nu", 1.5, 1.0, sigma=1.0),
+    "`nu` = 30, student_t": extra("student_t", "nu", 30, 1.0, sigma=1.0),
     "`alpha` = 0.05, negative_binomial, mean 100": extra("negative_binomial", "alpha", 0.05, 100),
     "`alpha` = 100,000, negative_binomial, mean 1e6": extra("negative_binomial", "alpha", 1e5, 1e6),
     "`alpha` = 0.1, gamma": extra("gamma", "alpha", 0.1, 5),

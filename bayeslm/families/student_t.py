@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln
 
-from bayeslm.distributions import Gamma, HalfStudentT, Univariate
+from bayeslm.distributions import HalfStudentT, LogNormal, Univariate
 from bayeslm.families.base import Family, Scales
 from bayeslm.numerics import Array, log1p
 from bayeslm.numerics.types import Module, PyMCDistribution, Tensor
@@ -31,7 +31,8 @@ class StudentTResponse(Family):
         return mean + sigma * rng.standard_t(nu, mean.shape)
 
     def default_priors(self, scales: Scales) -> dict[str, Univariate]:
-        return {"sigma": HalfStudentT(4, scales.sd), "nu": Gamma(2, 0.1)}
+        # nu is between 1 and 50, nine times in ten. The usual Gamma(2, 0.1) overrules tails as heavy as a Cauchy's.
+        return {"sigma": HalfStudentT(4, scales.sd), "nu": LogNormal(2, 1.2)}
 
     def pymc(self, pm: Module, pt: Module, s: Tensor, sigma: Tensor, nu: Tensor) -> PyMCDistribution:
         return pm.StudentT, {"nu": nu, "mu": s, "sigma": sigma}
