@@ -4,6 +4,8 @@ Each side gets a freshly declared model, and pays for whatever it compiles. PyTe
 second run shows nutpie at its best. `solve` is timed up to its summary; `pm.sample` only up to its draws.
 """
 
+import gc
+
 import numpy as np
 import pymc as pm
 
@@ -35,7 +37,9 @@ def run(arguments):
     ratios = []
     for name in (name for name in MODELS if arguments.match in name):
         ours, theirs = build(name)[0], build(name)[0]
+        gc.collect()  # else one side pays for collecting what the other left
         solving, method = timed(lambda model=ours: solve(model))
+        gc.collect()
         sampling, sampler = timed(lambda model=theirs: sample(model, arguments.seed))
         ratios.append(sampling / solving)
         row(name.replace("_", " "), method, duration(solving), duration(sampling), sampler, times(ratios[-1]))

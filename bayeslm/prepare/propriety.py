@@ -18,6 +18,7 @@ from bayeslm.prepare.data_scales import data_scales
 
 IMPROPER = "Under flat priors the posterior is improper"
 VANISHED = 1e-11  # a sigma this small, in sds of the response, is rounding
+TRIAL_ROWS = 2000  # enough to show at little cost that most large data sets have noise
 
 
 class Unbounded(ModelError):
@@ -68,10 +69,15 @@ def _require_noise(declaration: Declaration) -> None:
     linked = observation.link.link(rows.y) - rows.offset
     if not len(rows) or not np.isfinite(linked).all():
         return
+    if data_scales(declaration).constant(np.arange(rows.X.shape[1])) is not None:
+        linked = linked - linked.mean()
+    if len(rows) > 2 * TRIAL_ROWS:  # an exact fit to all rows is one to those of a few levels too
+        level = rows.groups[0].level
+        some = level <= np.partition(level, TRIAL_ROWS)[TRIAL_ROWS]
+        if not _spans(_whole_design(declaration, rows[some]), linked[some]):
+            return
     design = _whole_design(declaration, rows)
-    if not _spans(
-        design, linked - linked.mean() * (data_scales(declaration).constant(np.arange(rows.X.shape[1])) is not None)
-    ):
+    if not _spans(design, linked):
         return
     spare = rows.total(1.0) - len(rows)
     if not _spans(design, np.random.default_rng(0).standard_normal(len(rows))):

@@ -88,7 +88,9 @@ class _Samplers:
         return cls(target, modes, length, rng, centre, factor, proposal, trial, Probes.of(target, modes[0]))
 
     def _missed_probes(self, log_evidence: float, pairs: float) -> Array:
-        return self.probes.missed_by(self.proposal, log_evidence + np.log(COVERED * max(pairs, 1)))
+        # With many rows the tails are light, so a probe four sds out stands for little mass and may weigh more.
+        least = 1 if self.target.cost < FEW_ROWS else FEWEST_PAIRS
+        return self.probes.missed_by(self.proposal, log_evidence + np.log(COVERED * max(pairs, least)))
 
     def _independence_run(self, pairs: int) -> Iterator[Array]:
         """The run, unless one proposal held a chain for long."""
@@ -116,8 +118,9 @@ class _Samplers:
             if pairs > self._pairs_before_adapting(attempt) or len(self._missed_probes(pool.log_evidence, pairs)):
                 count = ADAPTATION_UNIT * min(affordable, FEWEST_PAIRS * (attempt + 1))
                 self.proposal = adapted(pool, self.proposal, self.probes, count, self.rng)
-                needed = pool.pairs_needed(self.proposal)
-                pairs = max(needed, min(SPARE * needed, affordable / SPARE))
+                pairs = pool.pairs_needed(self.proposal)
+                if self.target.cost < FEW_ROWS:
+                    pairs = max(pairs, min(SPARE * pairs, affordable / SPARE))
             pairs = np.ceil(max(pairs, 1)) * 2**attempt
             if pairs <= 2 * affordable and not len(self._missed_probes(pool.log_evidence, pairs)):
                 yield from self._independence_run(int(min(pairs, affordable)))
