@@ -105,7 +105,7 @@ def test_evidence_from_every_run_counts(hidden_mode, monkeypatch):
         {"samples": {"mu": BOTH_MODES.sample((4, 1000), rng=0)}},
     ],
 )
-def test_a_run_that_sits_in_one_mode_decides_nothing(folded, keywords, monkeypatch):
+def test_a_run_that_sits_in_one_mode_decides_nothing(folded, keywords, against_nuts, monkeypatch):
     script_runs(monkeypatch, [1, 1, 1, 1])
     report = blm.validate(folded, seed=0, **keywords)
     assert (report.verdict, "missed part of the posterior" in report.reasons[0]) == ("inconclusive", True)

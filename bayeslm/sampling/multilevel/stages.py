@@ -69,7 +69,7 @@ class CoefficientStage:
         z[self.place] = np.linalg.solve(self.root, unknowns[self.place] - self.mean(unknowns))
 
 
-class Conditional(NamedTuple):
+class EffectsGivenScales(NamedTuple):
     """A term's standardised effects v under the surrogate: Normal, with precision C Cᵀ and mean C⁻ᵀ shift."""
 
     root: Array  # L (q, q, 1, m)
@@ -83,7 +83,7 @@ class Conditional(NamedTuple):
 class Trace(NamedTuple):
     """What the backward pass needs of the forward one."""
 
-    conditional: Conditional
+    conditional: EffectsGivenScales
     whitened: Array  # shift + z
     standardised: Array  # v
 
@@ -108,7 +108,7 @@ class TermStage:
     pull: Affine  # t
     rotation: Array | None = None  # (levels, levels)
 
-    def conditional(self, unknowns: Array, root: Array, gain: Array) -> Conditional:
+    def conditional(self, unknowns: Array, root: Array, gain: Array) -> EffectsGivenScales:
         root = root[:, :, None]
         informed_root = product(self.information, root * gain)
         precision = product(transposed(root), informed_root)
@@ -118,7 +118,7 @@ class TermStage:
         pull = self.pull(unknowns).reshape(self.term.columns, self.term.levels, -1)
         pull *= gain
         shift = times(inverse_factor, times(transposed(root), pull))
-        return Conditional(root, gain, informed_root, inverse_factor, pull, shift)
+        return EffectsGivenScales(root, gain, informed_root, inverse_factor, pull, shift)
 
     def forward(self, z: Array, unknowns: Array, root: Array, gain: Array) -> Trace:
         conditional = self.conditional(unknowns, root, gain)
